@@ -1,0 +1,1 @@
+"""The mathematics: compiled online learners, with no I/O, clock or config files."""

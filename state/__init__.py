@@ -1,0 +1,1 @@
+"""Tables of rows, the checkpoint format, and the stores that keep checkpoints."""

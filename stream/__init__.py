@@ -1,0 +1,1 @@
+"""Events in and out: config, decoding, pipelines, the task, Kafka, replay, metrics and the command line."""
