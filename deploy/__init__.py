@@ -1,0 +1,1 @@
+"""Ways to run driftline and the servers it needs."""
