@@ -1,0 +1,142 @@
+"""The kinds of column that a table can hold. A fresh row is all zeros, an empty list, or None."""
+
+import math
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import DTypeLike
+
+from state.arrays import AnyArray, Ints
+
+Value = TypeVar("Value")
+
+
+class Column(Protocol):
+    layout: str
+    """Names the stored form, which a checkpoint must match."""
+
+    def grow(self, capacity: int) -> None: ...
+    def clear(self, rows: Ints) -> None: ...
+    def sizes(self, rows: Ints) -> Ints:
+        """About how many bytes `take` gives for each row."""
+
+    def take(self, rows: Ints) -> memoryview: ...
+    def put(self, rows: Ints, stored: memoryview) -> None: ...
+
+
+class Fixed:
+    """The same shape for every row."""
+
+    def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
+        self._dtype, self._shape = np.dtype(dtype), shape
+        self.layout = f"{self._dtype.descr if self._dtype.names else self._dtype.str}{list(shape)}"
+        self._bytes = np.zeros((0, self._dtype.itemsize * math.prod(shape)), np.uint8)
+        self.grow(0)
+
+    def grow(self, capacity: int) -> None:
+        grown = np.zeros((capacity, self._bytes.shape[1]), np.uint8)
+        grown[: len(self._bytes)] = self._bytes
+        self._bytes = grown
+        self.array: AnyArray = np.ndarray((capacity, *self._shape), self._dtype, grown)
+
+    def clear(self, rows: Ints) -> None:
+        self._bytes[rows] = 0
+
+    def sizes(self, rows: Ints) -> Ints:
+        return np.full(len(rows), self._bytes.shape[1])
+
+    def take(self, rows: Ints) -> memoryview:
+        return self._bytes.take(rows, axis=0).reshape(-1).data
+
+    def put(self, rows: Ints, stored: memoryview) -> None:
+        self._bytes[rows] = np.frombuffer(stored, np.uint8).reshape(len(rows), self._bytes.shape[1])
+
+
+class Lists:
+    """A list per row, pooled: row r holds `pool[start[r] : start[r] + length[r]]`.
+
+    Call `reserve`, then hand those three arrays to a kernel, which may change `length` and the pool. Where a list
+    lies in the pool is not state, so no result may depend on it.
+    """
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.pool: AnyArray = np.zeros(0, dtype)
+        self.layout = f"lists of {self.pool.dtype.descr}"
+        self.start: Ints = np.zeros(0, np.int64)
+        self.length: Ints = np.zeros(0, np.int64)
+        self._room: Ints = np.zeros(0, np.int64)
+        self._used = 0
+
+    def reserve(self, rows: Ints, lengths: Ints) -> None:
+        """Make room for each of the distinct `rows` to reach its length."""
+        short = lengths > self._room[rows]
+        if not short.any():
+            return
+        rows, room = rows[short], lengths[short] + lengths[short] // 2
+        old_pool = self.pool
+        self._room[rows] = room
+        if self._used + room.sum() > len(self.pool):
+            # Repacking every list also reclaims the holes that moved and deleted ones left.
+            rows = np.flatnonzero(self._room)
+            room = self._room[rows]
+            self.pool, self._used = np.zeros(2 * int(room.sum()), old_pool.dtype), 0
+        kept = old_pool[self._places(rows)]
+        self.start[rows] = self._used + np.cumsum(room) - room
+        self.pool[self._places(rows)] = kept
+        self._used += int(room.sum())
+
+    def _places(self, rows: Ints) -> Ints:
+        lengths = self.length[rows]
+        places: Ints = np.repeat(self.start[rows] - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+        return places
+
+    def grow(self, capacity: int) -> None:
+        self.start, self.length, self._room = (
+            np.pad(array, (0, capacity - len(array))) for array in (self.start, self.length, self._room)
+        )
+
+    def clear(self, rows: Ints) -> None:
+        self.length[rows] = self._room[rows] = 0
+
+    def sizes(self, rows: Ints) -> Ints:
+        return 8 + self.length[rows] * self.pool.itemsize
+
+    def take(self, rows: Ints) -> memoryview:
+        return memoryview(self.length[rows].tobytes() + self.pool[self._places(rows)].tobytes())
+
+    def put(self, rows: Ints, stored: memoryview) -> None:
+        lengths = np.frombuffer(stored, np.int64, len(rows))
+        self.length[rows] = 0
+        self.reserve(rows, lengths)
+        self.length[rows] = lengths
+        self.pool[self._places(rows)] = np.frombuffer(stored[lengths.nbytes :], self.pool.dtype)
+
+
+class Objects(Generic[Value]):
+    """A Python object per row, stored as opaque bytes."""
+
+    layout = "bytes"
+
+    def __init__(self, dump: Callable[[Value], bytes], load: Callable[[bytes], Value], typical_size: int) -> None:
+        self.values: list[Value | None] = []
+        self._dump, self._load, self._typical_size = dump, load, typical_size
+
+    def grow(self, capacity: int) -> None:
+        self.values += [None] * (capacity - len(self.values))
+
+    def clear(self, rows: Ints) -> None:
+        for row in rows:
+            self.values[row] = None
+
+    def sizes(self, rows: Ints) -> Ints:
+        return np.full(len(rows), self._typical_size)
+
+    def take(self, rows: Ints) -> memoryview:
+        values = (self.values[row] for row in rows)
+        return memoryview(msgspec.msgpack.encode([None if value is None else self._dump(value) for value in values]))
+
+    def put(self, rows: Ints, stored: memoryview) -> None:
+        for row, dumped in zip(rows, msgspec.msgpack.decode(stored, type=list[bytes | None]), strict=True):
+            self.values[row] = None if dumped is None else self._load(dumped)

@@ -1,0 +1,146 @@
+"""The config file: connections, and each pipeline's topics and model."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from state.errors import UsageError
+from stream.settings import Definition, parse_section, suggestion
+
+_NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
+Topic = Annotated[str, Meta(pattern=_NAME)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class KafkaConfig(Section, frozen=True):
+    bootstrap: str = "127.0.0.1:9092"
+    client: Literal["kafka-python"] = "kafka-python"
+    session_timeout_s: Annotated[float, Meta(ge=1, le=300)] = 8.0
+    batch_records: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+
+
+class RedisConfig(Section, frozen=True):
+    url: str = "redis://127.0.0.1:6379/0"
+    prefix: Topic = "driftline"
+    checkpoint_every_s: Annotated[float, Meta(gt=0)] = 5.0
+
+
+class MetricsConfig(Section, frozen=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 9464
+
+
+class Wiring(Section, frozen=True):
+    """The settings of a pipeline that don't affect its model."""
+
+    topic: Topic | None = None
+    group: Topic | None = None
+    predictions_topic: Topic | None = None
+    drift_topic: Topic | None = None
+    rejected_topic: Topic | None = None
+
+
+class _File(Section, frozen=True):
+    kafka: KafkaConfig = KafkaConfig()
+    redis: RedisConfig = RedisConfig()
+    metrics: MetricsConfig = MetricsConfig()
+    pipelines: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class PipelineConfig:
+    name: str
+    wiring: Wiring
+    definition: Definition
+
+    @property
+    def topic(self) -> str:
+        if self.wiring.topic is None:
+            raise UsageError(f"pipelines.{self.name}: `topic` must be set to use Kafka.")
+        return self.wiring.topic
+
+    @property
+    def group(self) -> str:
+        return self.wiring.group or f"driftline.{self.name}"
+
+    def output_topic(self, stream: str) -> str:
+        """Where "predictions", "drift" or "rejected" go."""
+        return getattr(self.wiring, f"{stream}_topic") or f"{self.name}.{stream}"
+
+
+@dataclass(frozen=True)
+class Config:
+    kafka: KafkaConfig
+    redis: RedisConfig
+    metrics: MetricsConfig
+    pipelines: dict[str, PipelineConfig]
+
+    def pipeline(self, name: str | None = None) -> PipelineConfig:
+        """The named pipeline, or the only one."""
+        names = ", ".join(self.pipelines)
+        if name is None:
+            if len(self.pipelines) > 1:
+                raise UsageError(f"the config has several pipelines: pick one with --pipeline ({names}).")
+            return next(iter(self.pipelines.values()))
+        if name not in self.pipelines:
+            raise UsageError(f"there is no pipeline {name!r}.{suggestion(name, self.pipelines)} Pipelines: {names}.")
+        return self.pipelines[name]
+
+
+def load_config(path: Path | str) -> Config:
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"can't read the config {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    return parse_config(document)
+
+
+def parse_config(document: dict[str, Any]) -> Config:
+    file = parse_section(_with_environment(document), _File, "")
+    if not file.pipelines:
+        raise UsageError("the config has no pipeline: add a [pipelines.NAME] section with a `kind` and a `topic`.")
+    pipelines = {name: _parse_pipeline(name, section) for name, section in file.pipelines.items()}
+    groups = [pipeline.group for pipeline in pipelines.values()]
+    if len(set(groups)) < len(groups):
+        raise UsageError("two pipelines have the same `group`: each needs its own.")
+    return Config(file.kafka, file.redis, file.metrics, pipelines)
+
+
+def _parse_pipeline(name: str, section: dict[str, Any]) -> PipelineConfig:
+    where = f"pipelines.{name}"
+    if not re.match(_NAME, name):
+        raise UsageError(f"the pipeline name {name!r} names topics, so it may hold only letters, digits and ._-")
+    given = dict(section)
+    kind = given.pop("kind", None)
+    if not isinstance(kind, str):
+        raise UsageError(f'{where}: `kind` must be set, for example kind = "forecast".')
+    wiring = parse_section({key: given.pop(key) for key in Wiring.__struct_fields__ if key in given}, Wiring, where)
+    pipeline = PipelineConfig(name, wiring, Definition.of(kind, given, where, Wiring.__struct_fields__))
+    if wiring.topic in map(pipeline.output_topic, ("predictions", "drift", "rejected")):
+        raise UsageError(f"{where}: {wiring.topic!r} is both its input and an output, so it would feed on itself.")
+    return pipeline
+
+
+def _with_environment(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_environment(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_environment(inner) for inner in value]
+    return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    if match[1] not in os.environ:
+        raise UsageError(f"the config uses ${{{match[1]}}}, but that environment variable is not set.")
+    return os.environ[match[1]]

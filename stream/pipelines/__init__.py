@@ -1,0 +1,60 @@
+"""The pipeline kinds, and what each must offer to a task."""
+
+import importlib
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
+
+import msgspec
+
+from state.table import Table
+from stream.records import Clock, Outputs, Records
+
+KINDS = {
+    "forecast": "stream.pipelines.forecast:ForecastPipeline",
+}
+
+
+class Reading(NamedTuple):
+    """A figure for Prometheus, pooled over a task's keys. Its labels come from the config, never from events."""
+
+    name: str
+    help: str
+    labels: dict[str, str]
+    value: float
+
+
+class Pipeline(Protocol):
+    """All that it learns lives in `tables`, and follows from its settings and the ordered records alone."""
+
+    Settings: ClassVar[type[msgspec.Struct]]
+    """Every setting that affects state. Once built, it spells out all defaults, nested ones too."""
+    tables: dict[str, Table]
+
+    def __init__(self, settings: Any) -> None: ...
+
+    def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
+        """Predict and learn from event and label records, in order."""
+
+    def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
+        """Let time pass without an event."""
+
+    def erase(self, key: str) -> None: ...
+
+    def readings(self) -> list[Reading]: ...
+
+    def summary(self) -> dict[str, Any]:
+        """How well it has predicted so far, as plain JSON values."""
+
+    def explain(self, key: str) -> dict[str, Any]:
+        """What it knows about a key that it holds, in words and plain JSON values."""
+
+    def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
+        """The events in these records, as the models would get them. Nothing is learned."""
+
+    @classmethod
+    def warm_up(cls, settings: Any) -> None:
+        """Compile every kernel that these settings use."""
+
+
+def pipeline_class(kind: str) -> type[Pipeline]:
+    module, name = KINDS[kind].split(":")
+    return cast(type[Pipeline], getattr(importlib.import_module(module), name))

@@ -1,0 +1,94 @@
+"""What goes into a task and what comes out, the same for Kafka, files and tests."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import msgspec
+
+MAX_RECORD_BYTES = 1 << 20
+_QUOTED_BYTES = 1 << 16
+
+
+class Kind(IntEnum):
+    EVENT = 0
+    LABEL = 1
+    CLOCK = 2
+    CONTROL = 3
+
+
+class Clock(msgspec.Struct):
+    """The value of a clock record: event time has reached `ts_us`, though the feed is quiet."""
+
+    ts_us: int
+    final: bool = False
+    """No event follows, so whatever is open may close."""
+
+
+class Erase(msgspec.Struct):
+    """The value of a control record: forget this key."""
+
+    key: str
+
+
+@dataclass(slots=True)
+class Records:
+    """Consecutive records of one partition or file, as parallel sequences."""
+
+    source: str
+    partition: int
+    offsets: Sequence[int]
+    """Kafka offsets, which may have gaps, or line numbers."""
+    keys: Sequence[bytes | None]
+    times_ms: Sequence[int]
+    """Kafka's record times; -1 in a file."""
+    values: Sequence[bytes]
+    kinds: bytes
+    """One `Kind` a record."""
+
+    @classmethod
+    def of(cls, values: Sequence[bytes], source: str = "", first: int = 0, kind: Kind = Kind.EVENT) -> "Records":
+        count = len(values)
+        return cls(source, 0, range(first, first + count), [None] * count, [-1] * count, values, bytes([kind]) * count)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, span: slice) -> "Records":
+        parallel = self.offsets[span], self.keys[span], self.times_ms[span], self.values[span], self.kinds[span]
+        return Records(self.source, self.partition, *parallel)
+
+
+class Rejection(msgspec.Struct, gc=False):
+    reason: str
+    """One of a fixed set of words, so that it can label a metric."""
+    detail: str
+    source: str
+    partition: int
+    offset: int
+    index: int
+    """The event's place in its record."""
+    content: str
+    truncated: bool
+
+
+@dataclass(slots=True)
+class Outputs:
+    """Messages in event order, not yet encoded, each prediction and drift record beside its key."""
+
+    predictions: list[msgspec.Struct] = field(default_factory=list)
+    prediction_keys: list[str] = field(default_factory=list)
+    drift: list[msgspec.Struct] = field(default_factory=list)
+    drift_keys: list[str] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+    accepted: int = 0
+    alarms: Counter[str] = field(default_factory=Counter)
+    """Drift alarms by what they watch: one of a fixed set of words, such as "error" or "feature"."""
+
+    def reject(self, records: Records, record: int, index: int, reason: str, detail: str) -> None:
+        """Reject event `index` of the record at position `record` in the batch."""
+        value = records.values[record]
+        content = value[:_QUOTED_BYTES].decode(errors="backslashreplace")
+        position = records.source, records.partition, records.offsets[record], index
+        self.rejected.append(Rejection(reason, detail[:500], *position, content, len(value) > _QUOTED_BYTES))
