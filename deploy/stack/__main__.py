@@ -17,6 +17,12 @@ def install() -> None:
     Kafka.require()
 
 
+def make_ignored_folder(folder: Path) -> None:
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        (folder / ".gitignore").write_text("*\n")
+
+
 def up(servers: list[Server]) -> None:
     """Start those that aren't running. If one fails, those just started are stopped again."""
     install()
@@ -52,6 +58,7 @@ def main() -> None:
     ]
     try:
         if options.action == "up":
+            make_ignored_folder(options.folder)
             up(servers)
         elif options.action == "down":
             down(servers)
