@@ -1,0 +1,60 @@
+"""The commands that need no server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.", show_default=False)]
+PipelineName = Annotated[
+    str | None, typer.Option("--pipeline", metavar="NAME", help="Which pipeline, if the config has several.")
+]
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="Where to leave a config and the ticks, to try next.")
+    ] = Path("driftline-demo"),
+    seed: Annotated[int, typer.Option(min=0, help="Picks the simulated market.")] = 1,
+) -> None:
+    """Forecast a simulated market, with no server and no download."""
+    from stream.cli.demo import show_demo
+
+    show_demo(folder, seed)
+
+
+def check(
+    config: ConfigPath,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Without it, the topic is read.")] = None,
+    pipeline: PipelineName = None,
+    count: Annotated[int, typer.Option(min=1, help="How many records to examine.")] = 1000,
+) -> None:
+    """Validate a config, and show how a file or topic is understood.
+
+    Example: driftline check config.toml ticks.csv
+    """
+    from stream.cli.check import check_input
+
+    check_input(config, file, pipeline, count)
+
+
+def replay(
+    config: ConfigPath,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="JSON Lines or CSV, plain or .gz; - is standard input.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write predictions, drift, rejections and the summary here.")
+    ] = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Resume from this folder, and save to it.")] = None,
+    pipeline: PipelineName = None,
+) -> None:
+    """Run a pipeline over files, with no server.
+
+    Predictions go to standard output and the summary to standard error, unless --out is given.
+
+    Example: driftline replay config.toml monday.csv tuesday.csv --out results --state model
+    """
+    from stream.cli.replay import replay_files
+
+    replay_files(config, files, out, state, pipeline)

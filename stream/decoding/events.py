@@ -1,0 +1,179 @@
+"""JSON records to structs of any event shape. One call decodes a clean record; any other is taken field by field."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from state.arrays import Ints
+from stream.records import MAX_RECORD_BYTES, Outputs, Records
+
+MAX_NESTING = 64
+MAX_EVENTS_PER_RECORD = 10_000
+BLANKS = frozenset({"", "null", "none", "nan", "na", "n/a", "#n/a"})
+"""Ways to write, in lower case, that a number is absent."""
+
+Event = TypeVar("Event", bound=msgspec.Struct)
+
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+_STRINGS = re.compile(_STRING, re.DOTALL)
+_STRING_OR_NON_FINITE = re.compile(rb"(%b)|NaN|-?Infinity" % _STRING, re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Rule(NamedTuple):
+    """What a field must be, in words, and the reason for rejecting its event otherwise."""
+
+    expected: str
+    reason: str | None
+    """With None, a value that breaks the rule counts as absent."""
+
+
+class _Refused(Exception):
+    """Holds a reason and a detail."""
+
+
+@dataclass(slots=True)
+class Events(Generic[Event]):
+    structs: list[Event]
+    record: Ints
+    index: Ints
+
+
+class EventDecoder(Generic[Event]):
+    """In a field of type `Any`, a number with a fraction or an exponent arrives as its text, so no digit is lost."""
+
+    def __init__(self, shape: type[Event], rules: Mapping[str, Rule]) -> None:
+        self._shape = shape
+        self._rules = rules
+        self._one: Callable[[bytes], Event] = _decoder(shape)
+        self._many: Callable[[bytes], list[Event]] = _decoder(list[shape])  # type: ignore[valid-type]
+        self._fields = [(field, _decoder(field.type)) for field in msgspec.structs.fields(shape)]
+
+    def decode(self, records: Records, outputs: Outputs) -> Events[Event]:
+        values = records.values
+        decode = self._one if _plainly_within_limits(values) else self._one_within_limits
+        structs: list[Event] = []
+        irregular: dict[int, list[int]] = {}
+        remaining, position = iter(values), 0
+        while True:
+            before = len(structs)
+            try:
+                structs.extend(map(decode, remaining))  # What came before a failure stays in the list.
+                break
+            except (*_UNDECODABLE, _Refused):
+                position += len(structs) - before
+            found, refused = self._take_apart(values[position])
+            structs += found.values()
+            irregular[position] = list(found)
+            for index, problem in refused.items():
+                outputs.reject(records, position, index, *problem)
+            position += 1
+        return Events(structs, *_positions(len(values), irregular))
+
+    def _one_within_limits(self, value: bytes) -> Event:
+        _check_limits(value)
+        return self._one(value)
+
+    def _take_apart(self, value: bytes) -> tuple[dict[int, Event], dict[int, tuple[str, str]]]:
+        """A record's events and its rejections, by their place in it."""
+        found, refused = {}, {}
+        try:
+            _check_limits(value)
+            try:
+                if len(events := self._many(value)) <= MAX_EVENTS_PER_RECORD:
+                    return dict(enumerate(events)), {}
+            except _UNDECODABLE:
+                pass
+            elements = _elements(value)
+        except _Refused as refusal:
+            return {}, {0: refusal.args}
+        for index, element in enumerate(elements):
+            try:
+                found[index] = self._field_by_field(element)
+            except _Refused as refusal:
+                refused[index] = refusal.args
+        return found, refused
+
+    def _field_by_field(self, element: msgspec.Raw) -> Event:
+        try:
+            members = _MEMBERS.decode(element)
+        except _UNDECODABLE:
+            raise _Refused("malformed", f"an event must be a JSON object in UTF-8, not {_quote(element)}") from None
+        given = {}
+        for field, decode in self._fields:
+            raw, rule = members.get(field.name), self._rules[field.name]
+            if raw is None:
+                if field.required:
+                    raise _Refused("missing_field", f"`{field.name}` is missing; the fields are {list(members)[:20]}")
+                continue
+            try:
+                given[field.name] = decode(raw)
+            except _UNDECODABLE:
+                if field.required or (rule.reason and _quote(raw).strip('" ').lower() not in BLANKS):
+                    raise _Refused(rule.reason, f"`{field.name}` is {_quote(raw)}, not {rule.expected}") from None
+        return self._shape(**given)
+
+
+def _decoder(shape: Any) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(shape, strict=False, float_hook=str).decode
+
+
+def _quote(raw: msgspec.Raw) -> str:
+    return bytes(raw)[:80].decode(errors="backslashreplace")
+
+
+def _elements(value: bytes) -> list[msgspec.Raw]:
+    if b"NaN" in value or b"Infinity" in value:  # Not JSON, but Python's own encoder writes them.
+        value = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", value)
+    try:
+        is_array = value.lstrip().startswith(b"[")
+        elements = _ELEMENTS.decode(value) if is_array else [msgspec.json.decode(value, type=msgspec.Raw)]
+    except _UNDECODABLE as error:
+        raise _Refused("malformed", f"not JSON: {error}" if value else "the record is empty") from None
+    if len(elements) > MAX_EVENTS_PER_RECORD:
+        raise _Refused("too_large", f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
+    return elements
+
+
+def _plainly_within_limits(values: Sequence[bytes]) -> bool:
+    """True only if `_check_limits` would pass every record that is valid JSON."""
+    longest = max(map(len, values), default=0)
+    if longest <= 2 * MAX_NESTING:
+        return True
+    if longest > MAX_RECORD_BYTES:
+        return False
+    joined = b"\n".join(values)
+    if b"[" in joined:
+        return False
+    # Every object opens with a brace, so only a record with no brace could hide another's surplus.
+    codes = np.frombuffer(joined, np.uint8)
+    return bool(
+        np.count_nonzero(codes == ord("{")) - len(values) < MAX_NESTING and min(values)[:1] == b"{" == max(values)[:1]
+    )
+
+
+def _check_limits(value: bytes) -> None:
+    if len(value) > MAX_RECORD_BYTES:
+        raise _Refused("too_large", f"the record is longer than {MAX_RECORD_BYTES:,} bytes")
+    if value.count(b"[") + value.count(b"{") > MAX_NESTING:
+        brackets = _STRINGS.sub(b"", value).translate(None, _NOT_BRACKETS)
+        steps: Iterable[int] = (1 if bracket in b"[{" else -1 for bracket in brackets)
+        if any(depth > MAX_NESTING for depth in accumulate(steps)):
+            raise _Refused("too_large", f"the record is nested more than {MAX_NESTING} deep")
+
+
+def _positions(count: int, irregular: dict[int, list[int]]) -> tuple[Ints, Ints]:
+    """Each event's record and place in it. Records that are not listed hold exactly one."""
+    if not irregular:
+        return np.arange(count), np.zeros(count, np.int64)
+    places = [irregular.get(position, (0,)) for position in range(count)]
+    record = np.repeat(np.arange(count), list(map(len, places)))
+    return record, np.array([index for indexes in places for index in indexes], np.int64)

@@ -1,0 +1,39 @@
+"""Keys and event ids: their limits, and a hash that every process agrees on."""
+
+from hashlib import blake2b
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from state.arrays import Ints
+
+MAX_KEY_CHARACTERS = 256
+_Text = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_CHARACTERS)]
+Key = _Text | Annotated[int, Meta(ge=-(2**63))]
+EventId = str | int | None
+
+_NO_ID = -(2**63)
+_SIGN = np.int64(_NO_ID)
+_ODD_MIXER = np.int64(0x9E3779B97F4A7C15 - 2**64)
+
+
+def hash_ids(ids: list[EventId]) -> Ints:
+    """0 for no id. A whole number and its text hash alike, and no two numbers of 64 bits collide."""
+    kinds = set(map(type, ids))
+    if kinds <= {type(None)}:
+        return np.zeros(len(ids), np.int64)
+    if kinds == {int} and max(ids) < 2**63:  # type: ignore[type-var, operator]
+        numbers = np.fromiter(ids, np.int64, len(ids))
+    else:
+        numbers = np.fromiter(map(_as_number, ids), np.int64, len(ids))
+    return (numbers ^ _SIGN) * _ODD_MIXER
+
+
+def _as_number(event_id: EventId) -> int:
+    if event_id is None:
+        return _NO_ID
+    text = str(event_id)
+    if text.removeprefix("-").isdecimal() and str(number := int(text)) == text and _NO_ID <= number < 2**63:
+        return number
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)

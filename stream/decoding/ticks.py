@@ -1,0 +1,94 @@
+"""Trades and quotes, as columns."""
+
+from dataclasses import dataclass
+from itertools import chain, compress
+from math import nan
+from operator import attrgetter
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from state.arrays import Floats, Ints
+from stream.decoding.events import EventDecoder, Rule
+from stream.decoding.ids import MAX_KEY_CHARACTERS, EventId, Key, hash_ids
+from stream.decoding.settings import InputSettings
+from stream.decoding.times import TimeReader
+from stream.records import Outputs, Records
+
+Price = Annotated[float, msgspec.Meta(gt=0, lt=1e15)]
+Size = Annotated[float, msgspec.Meta(ge=0, lt=1e18)]
+
+
+class Tick(msgspec.Struct, gc=False):
+    ts: Any
+    symbol: Key
+    price: Price | None = nan
+    bid: Price | None = nan
+    ask: Price | None = nan
+    size: Size | None = nan
+    bid_size: Size | None = nan
+    ask_size: Size | None = nan
+    id: Key | None = None
+
+
+PRICE_FIELDS = ("price", "bid", "ask")
+SIZE_FIELDS = ("size", "bid_size", "ask_size")
+NUMBER_FIELDS = PRICE_FIELDS + SIZE_FIELDS
+_RULES = {
+    "ts": Rule("a time", "bad_time"),
+    **dict.fromkeys(("symbol", "id"), Rule(f"a whole number or 1 to {MAX_KEY_CHARACTERS} characters", "bad_key")),
+    **dict.fromkeys(PRICE_FIELDS, Rule("a number above zero and below 1e15", "bad_price")),
+    **dict.fromkeys(SIZE_FIELDS, Rule("a number from zero to 1e18", None)),
+}
+_NUMBERS = attrgetter(*NUMBER_FIELDS)
+
+
+@dataclass(slots=True)
+class Ticks:
+    """Each tick has a `price`, or a `bid` and an `ask`, or all three. An absent number is NaN."""
+
+    record: Ints
+    """The position of each tick's record in the batch."""
+    index: Ints
+    """Its place in that record."""
+    symbol: list[str]
+    event_id: list[EventId]
+    id_hash: Ints
+    ts_us: Ints
+    price: Floats
+    bid: Floats
+    ask: Floats
+    size: Floats
+    bid_size: Floats
+    ask_size: Floats
+
+    def __len__(self) -> int:
+        return len(self.symbol)
+
+
+class TickDecoder:
+    def __init__(self, settings: InputSettings) -> None:
+        self._events = EventDecoder(Tick, _RULES)
+        self._times = TimeReader(settings)
+
+    def decode(self, records: Records, outputs: Outputs) -> Ticks:
+        """The ticks that can be right, in order. The others are rejected into `outputs`."""
+        events = self._events.decode(records, outputs)
+        ticks, record, index = events.structs, events.record, events.index
+        ts_us, bad_times = self._times.column([tick.ts for tick in ticks])
+        rows = np.fromiter(chain.from_iterable(map(_NUMBERS, ticks)), np.float64, len(ticks) * len(NUMBER_FIELDS))
+        numbers = rows.reshape(-1, len(NUMBER_FIELDS)).T.copy()
+        unpriced = np.isnan(np.fmax(numbers[0], numbers[1] + numbers[2]))
+        if bad_times or np.count_nonzero(unpriced):
+            problem = "missing_field", "a tick needs a number in `price`, or in both `bid` and `ask`"
+            problems = dict.fromkeys(np.flatnonzero(unpriced).tolist(), problem)
+            problems |= {place: ("bad_time", detail) for place, detail in bad_times.items()}
+            for place, problem in problems.items():
+                outputs.reject(records, int(record[place]), int(index[place]), *problem)
+            good = np.ones(len(ticks), np.bool_)
+            good[list(problems)] = False
+            ticks, record, index, ts_us = list(compress(ticks, good)), record[good], index[good], ts_us[good]
+            numbers = np.ascontiguousarray(numbers[:, good])
+        ids: list[EventId] = [tick.id for tick in ticks]
+        return Ticks(record, index, [f"{tick.symbol}" for tick in ticks], ids, hash_ids(ids), ts_us, *numbers)
