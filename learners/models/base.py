@@ -1,0 +1,48 @@
+"""What every model shares: the base of its settings, and the description of the features that it is built for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import msgspec
+
+from learners.ops import Learner
+from state.arrays import Floats
+from state.table import Table
+
+LARGEST = 1e60
+"""A feature this large counts as missing, and such a label or weight teaches nothing: their products would overflow."""
+
+
+class Design(NamedTuple):
+    names: Sequence[str]
+    lag_groups: Sequence[Sequence[int]] = ()
+    """Each lists the columns that are consecutive lags of one series, in order."""
+    overlap: float = 1.0
+    """About how many consecutive labels share their outcome, and so carry the evidence of one."""
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
+    """A model's settings. A subclass gives its name as `tag`, checks itself in `__post_init__`, and builds."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the model reads the events' times."""
+        return False
+
+    def build(self, table: Table, name: str, design: Design) -> Learner:
+        """Declare the state in `table`, under `name`.
+
+        A row of zeros is a model that has learned nothing. Zeros added at the end of the axes that count features
+        are a new feature, which has been 0 so far.
+        """
+        raise NotImplementedError
+
+
+@runtime_checkable
+class Linear(Protocol):
+    def coefficients(self, row: int) -> Floats:
+        """The change in the prediction for one unit of each feature."""
