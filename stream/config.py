@@ -13,6 +13,7 @@ from msgspec import Meta
 from state.errors import UsageError
 from stream.settings import Definition, parse_section, suggestion
 
+OUTPUT_STREAMS = ("predictions", "drift", "rejected")
 _NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
 Topic = Annotated[str, Meta(pattern=_NAME)]
 
@@ -127,7 +128,7 @@ def _parse_pipeline(name: str, section: dict[str, Any]) -> PipelineConfig:
         raise UsageError(f'{where}: `kind` must be set, for example kind = "forecast".')
     wiring = parse_section({key: given.pop(key) for key in Wiring.__struct_fields__ if key in given}, Wiring, where)
     pipeline = PipelineConfig(name, wiring, Definition.of(kind, given, where, Wiring.__struct_fields__))
-    if wiring.topic in map(pipeline.output_topic, ("predictions", "drift", "rejected")):
+    if wiring.topic in [pipeline.output_topic(stream) for stream in OUTPUT_STREAMS]:
         raise UsageError(f"{where}: {wiring.topic!r} is both its input and an output, so it would feed on itself.")
     return pipeline
 

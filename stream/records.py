@@ -1,5 +1,6 @@
 """What goes into a task and what comes out, the same for Kafka, files and tests."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -58,6 +59,9 @@ class Records:
     def __getitem__(self, span: slice) -> "Records":
         parallel = self.offsets[span], self.keys[span], self.times_ms[span], self.values[span], self.kinds[span]
         return Records(self.source, self.partition, *parallel)
+
+    def before(self, offset: int) -> "Records":
+        return self[: bisect_left(self.offsets, offset)]
 
 
 class Rejection(msgspec.Struct, gc=False):

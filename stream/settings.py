@@ -36,8 +36,7 @@ class Definition(msgspec.Struct, frozen=True):
         return parse_section(self.resolved, pipeline_class(self.kind).Settings, "the stored settings")
 
     def fingerprint(self) -> str:
-        """Covers only what the user gave, so that a release's new defaults leave it alone."""
-        return hashlib.sha256(msgspec.json.encode([self.kind, self.given], order="sorted")).hexdigest()[:16]
+        return hashlib.sha256(msgspec.json.encode([self.kind, self.resolved], order="sorted")).hexdigest()[:16]
 
     def continued_as(self, wanted: "Definition") -> "Definition":
         """This stored model, if `wanted` asks for it. A setting that the user left alone keeps its stored value."""

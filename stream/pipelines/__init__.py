@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 import msgspec
 
+from state.arrays import Ints
 from state.table import Table
 from stream.records import Clock, Outputs, Records
 
@@ -20,6 +21,15 @@ class Reading(NamedTuple):
     help: str
     labels: dict[str, str]
     value: float
+
+
+class Routes(NamedTuple):
+    """For each well-formed event of a batch: where it is, when it happened, and the key of the model that needs it."""
+
+    record: Ints
+    index_in_record: Ints
+    ts_us: Ints
+    keys: list[str]
 
 
 class Pipeline(Protocol):
@@ -49,6 +59,9 @@ class Pipeline(Protocol):
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         """The events in these records, as the models would get them. Nothing is learned."""
+
+    def route(self, records: Records, outputs: Outputs) -> Routes:
+        """Decode just enough to order and place the events. Nothing is learned."""
 
     @classmethod
     def warm_up(cls, settings: Any) -> None:

@@ -1,0 +1,84 @@
+"""The commands that talk to Kafka."""
+
+import sys
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
+PipelineName = Annotated[str | None, typer.Option("--pipeline", help="Which pipeline, if the config has several.")]
+
+
+class Stream(StrEnum):
+    predictions = "predictions"
+    drift = "drift"
+    rejected = "rejected"
+
+
+def run(
+    config_path: ConfigPath,
+    workers: Annotated[int, typer.Option(min=1, help="Processes to share the partitions.")] = 1,
+    name: Annotated[str | None, typer.Option("--pipeline", help="Run only this pipeline.")] = None,
+) -> None:
+    """Run the service: Kafka in, state in Redis, Kafka out, Prometheus metrics.
+
+    Example: driftline run forecast.toml --workers 2
+    """
+    from stream.config import load_config
+    from stream.service.supervisor import run_service
+
+    config = load_config(config_path)
+    run_service(config, [config.pipeline(name)] if name else list(config.pipelines.values()), workers)
+
+
+def feed(
+    config_path: ConfigPath,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files of events; - is standard input.")],
+    name: PipelineName = None,
+    partitions: Annotated[int, typer.Option(min=1, help="For the topic, if it has to be created.")] = 4,
+) -> None:
+    """Put files on the pipeline's input topic.
+
+    Example: driftline feed forecast.toml ticks.jsonl
+    """
+    from rich.console import Console
+
+    from stream.config import load_config
+    from stream.files import read_records
+    from stream.kafka import tools
+    from stream.kafka.client import connect
+
+    config = load_config(config_path)
+    pipeline, console, sent = config.pipeline(name), Console(stderr=True, highlight=False), 0
+    batches = read_records(files, pipeline.definition.settings().input)
+    with closing(connect(config.kafka)) as client, console.status("Connecting") as status:
+        for count in tools.feed(client, pipeline, batches, partitions):
+            sent += count
+            status.update(f"{sent:,} records sent")
+    console.print(f"{sent:,} records sent to {pipeline.topic}")
+
+
+def tail(
+    config_path: ConfigPath,
+    stream: Annotated[Stream, typer.Option(help="Which of the pipeline's topics.")] = Stream.predictions,
+    name: PipelineName = None,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Begin with what the topic holds.")] = False,
+    follow: Annotated[bool, typer.Option(help="Keep waiting for more; without it, print the topic and end.")] = True,
+) -> None:
+    """Print a pipeline's committed outputs, one JSON object a line.
+
+    Example: driftline tail forecast.toml --stream drift --from-start
+    """
+    from stream.config import load_config
+    from stream.kafka import tools
+    from stream.kafka.client import connect
+
+    config = load_config(config_path)
+    topic = config.pipeline(name).output_topic(stream)
+    with closing(connect(config.kafka)) as client:
+        for records in tools.tail(client, topic, from_start or not follow, follow):
+            sys.stdout.buffer.write(b"\n".join([*records.values, b""]))
+            sys.stdout.buffer.flush()

@@ -1,0 +1,1 @@
+"""Kafka behind a narrow interface, and the tools that put events in and watch outputs."""

@@ -1,0 +1,277 @@
+"""The client interface on kafka-python, with guards where that library's defaults would break exactly-once."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.admin import OffsetSpec
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.structs import MemberState, OffsetAndMetadata, TopicPartition
+
+from stream.config import KafkaConfig
+from stream.kafka.client import Address, Bounds, BrokerError, Messages, Polled, Position, TopicInfo
+from stream.kafka.placement import partition_of
+from stream.records import Records
+
+CALL_TIMEOUT_MS = 30_000
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (errors.KafkaError, OSError) as error:
+        raise BrokerError(f"Kafka: {error}") from error
+
+
+class KafkaPythonClient:
+    def __init__(self, config: KafkaConfig) -> None:
+        self._config = config
+        self._common: dict[str, Any] = {
+            "bootstrap_servers": config.bootstrap.split(","),
+            "client_id": "driftline",
+            "bootstrap_timeout_ms": 5000,
+            "reconnect_backoff_max_ms": 1000,
+        }
+
+    @functools.cached_property
+    def _admin(self) -> Any:
+        return self._open(KafkaAdminClient)
+
+    def _open(self, kind: Any, **settings: Any) -> Any:
+        try:
+            return kind(**self._common, **settings)
+        except (errors.KafkaError, OSError) as error:
+            raise BrokerError(f"can't connect to Kafka at {self._config.bootstrap}: {error}") from error
+
+    @_translated()
+    def describe(self, topic: str) -> TopicInfo | None:
+        (found,) = self._admin.describe_topics([topic])
+        error = errors.for_code(found["error_code"])
+        if error is errors.UnknownTopicOrPartitionError:
+            return None
+        if error is not errors.NoError:
+            raise error(topic)
+        return TopicInfo(str(found.get("topic_id") or ""), len(found["partitions"]))
+
+    @_translated()
+    def bounds(self, topic: str) -> list[Bounds]:
+        info = self.describe(topic)
+        partitions = [TopicPartition(topic, number) for number in range(info.partitions if info else 0)]
+        starts, ends = (
+            self._admin.list_partition_offsets(dict.fromkeys(partitions, edge), "read_committed")
+            for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+        return [Bounds(starts[partition].offset, ends[partition].offset) for partition in partitions]
+
+    @_translated()
+    def create(self, topic: str, partitions: int, settings: Mapping[str, str] | None = None) -> None:
+        # Looking first spares the right to create, where an operator has made the topic.
+        if self.describe(topic) is None:
+            with suppress(errors.TopicAlreadyExistsError):
+                self._admin.create_topics({topic: {"num_partitions": partitions, "configs": dict(settings or {})}})
+            self._admin.wait_for_topics([topic])
+
+    @_translated()
+    def member(self, group: str, topic: str) -> "_Member":
+        return _Member(self._consumer(group), topic)
+
+    @_translated()
+    def reader(self, addresses: Sequence[Address], group: str | None = None) -> "_Reader":
+        consumer = self._consumer(group)
+        consumer.assign([TopicPartition(*address) for address in addresses])
+        _park(consumer, consumer.assignment())
+        return _Reader(consumer)
+
+    def _consumer(self, group: str | None) -> Any:
+        return self._open(
+            KafkaConsumer,
+            group_id=group,
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            allow_auto_create_topics=False,
+            # Eager: the cooperative assignor keeps claiming partitions that it has lost.
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            session_timeout_ms=int(1000 * self._config.session_timeout_s),
+            heartbeat_interval_ms=300,  # Members hear of a rebalance only through heartbeats.
+            max_poll_records=self._config.batch_records,
+            fetch_max_wait_ms=100,  # A partition that resumes waits for the fetch in flight.
+            retry_backoff_ms=20,
+            metrics_enabled=False,
+        )
+
+    @_translated()
+    def producer(self, transactional_id: str | None = None) -> "_Producer":
+        producer = _Producer(
+            self._open(
+                KafkaProducer,
+                transactional_id=transactional_id,
+                transaction_timeout_ms=2 * CALL_TIMEOUT_MS,
+                max_block_ms=CALL_TIMEOUT_MS,
+                allow_auto_create_topics=False,
+                batch_size=512 << 10,
+                linger_ms=50,  # `confirm` flushes, so this delays nothing.
+                retry_backoff_ms=2,  # Back-to-back transactions retry routinely, and each retry sleeps this long.
+                metrics_enabled=False,
+            )
+        )
+        if transactional_id:
+            producer.fence()
+        return producer
+
+    def close(self) -> None:
+        if admin := self.__dict__.pop("_admin", None):
+            admin.close()
+
+
+def _park(consumer: Any, partitions: Any) -> None:
+    """Pause at a dummy offset, or the library would look up a position of its own and fetch from there."""
+    for partition in partitions:
+        consumer.pause(partition)
+        consumer.seek(partition, 0)
+
+
+class _Reader:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    @_translated()
+    def poll(self, timeout_s: float) -> Polled:
+        try:
+            fetched = self._consumer.poll(1000 * timeout_s)
+        except errors.OffsetOutOfRangeError as error:
+            self._consumer.pause(*error.args[0])
+            return Polled(out_of_range=[Address(*partition) for partition in error.args[0]])
+        return Polled([_as_records(partition, messages) for partition, messages in fetched.items()])
+
+    @_translated()
+    def read_from(self, address: Address, offset: int) -> None:
+        self._consumer.seek(TopicPartition(*address), offset)
+        self._consumer.resume(TopicPartition(*address))
+
+    @_translated()
+    def pause(self, address: Address) -> None:
+        self._consumer.pause(TopicPartition(*address))
+
+    @_translated()
+    def position(self, address: Address) -> int:
+        return int(self._consumer.position(TopicPartition(*address), CALL_TIMEOUT_MS))
+
+    @_translated()
+    def committed(self, address: Address) -> Position | None:
+        found = self._consumer.committed(TopicPartition(*address), metadata=True, timeout_ms=CALL_TIMEOUT_MS)
+        return None if found is None else Position(found.offset, found.metadata or "")
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError, OSError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the library's I/O thread, where blocking calls fail, so it only notes what happened."""
+
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self.settled = False
+        self.news: list[int] | None = None
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.settled = False
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        _park(self._consumer, assigned)
+        self.settled, self.news = True, sorted(partition.partition for partition in assigned)
+
+
+class _Member(_Reader):
+    def __init__(self, consumer: Any, topic: str) -> None:
+        super().__init__(consumer)
+        self._rebalances = _Rebalances(consumer)
+        consumer.subscribe([topic], listener=self._rebalances)
+
+    @_translated()
+    def poll(self, timeout_s: float) -> Polled:
+        if self._rebalances.settled:
+            polled = super().poll(timeout_s)
+        else:
+            # A join that ends between polls is thrown away, so short polls could rejoin for ever.
+            self._consumer._coordinator.poll(timeout_ms=CALL_TIMEOUT_MS)
+            polled = Polled()
+        # Taken now, not at commit: after an eviction it would read generation -1, which the broker doesn't fence.
+        membership = self._consumer.group_metadata()
+        stable = membership.state == MemberState.STABLE and membership.generation_id > 0 and membership.member_id
+        if not (stable and self._rebalances.settled):
+            self._rebalances.settled = False
+            self._consumer._coordinator.request_rejoin()  # Records dropped here are read again after the rebalance.
+            return Polled()
+        assigned, self._rebalances.news = self._rebalances.news, None
+        if assigned is not None:
+            return Polled(membership=membership, assigned=assigned)
+        return polled._replace(membership=membership)
+
+
+def _as_records(partition: Any, messages: list[Any]) -> Records:
+    _, _, _, offsets, times_ms, _, keys, values, *_ = zip(*messages, strict=True)
+    if None in values:
+        values = tuple(value or b"" for value in values)
+    return Records(partition.topic, partition.partition, offsets, keys, times_ms, values, bytes(len(values)))
+
+
+class _Producer:
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self._unconfirmed: list[Any] = []
+
+    def fence(self) -> None:
+        try:
+            self._producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
+    @_translated()
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    @_translated()
+    def send(self, messages: Messages) -> None:
+        topic, keys, values, partition = messages
+        send, count = self._producer.send, len(self._producer.partitions_for(topic))
+        self._unconfirmed += [
+            send(topic, value, key, None, partition_of(key, count) if partition is None else partition)
+            for key, value in zip(keys, values, strict=True)
+        ]
+
+    @_translated()
+    def confirm(self) -> None:
+        # A batch that failed or expired doesn't always fail the commit, so each send is checked.
+        self._producer.flush(CALL_TIMEOUT_MS / 1000)
+        sent, self._unconfirmed = self._unconfirmed, []
+        for future in sent:
+            if not future.succeeded():
+                future.get(CALL_TIMEOUT_MS / 1000)
+
+    @_translated()
+    def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
+        positions = {TopicPartition(*where): OffsetAndMetadata(*position, -1) for where, position in offsets.items()}
+        self._await(self._producer._transaction_manager.send_offsets_to_transaction(positions, membership))
+
+    @_translated()
+    def commit(self) -> None:
+        self._await(self._producer._transaction_manager.begin_commit())
+
+    def _await(self, request: Any) -> None:
+        """What the library's own methods do with such a request, except that they would wait for ever."""
+        self._producer._sender.wakeup()
+        if not request.wait(CALL_TIMEOUT_MS):
+            raise BrokerError(f"Kafka: no answer about a transaction in {CALL_TIMEOUT_MS // 1000} s")
+
+    def close(self) -> None:
+        try:
+            self._producer.close(timeout=0)
+        except errors.KafkaError:
+            self._producer._sender.force_close()  # `close` gives up before this step if messages are unsent.
+            self._producer._closed = True

@@ -1,0 +1,78 @@
+"""Reading and writing topics outside the service: `feed`, `tail` and `check`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+
+from state.errors import DriftlineError
+from stream.config import Config, PipelineConfig
+from stream.kafka.client import Address, Bounds, BrokerError, Client, Messages, connect
+from stream.records import Outputs, Records
+from stream.task import Task
+
+_MAX_EMPTY_POLLS = 300
+
+
+def read_spans(client: Client, spans: Mapping[Address, Bounds]) -> Iterator[Records]:
+    """The committed records within each span of offsets."""
+    ends = {address: span.end for address, span in spans.items() if span.start < span.end}
+    if not ends:
+        return
+    with closing(client.reader(list(ends))) as reader:
+        for address in ends:
+            reader.read_from(address, spans[address].start)
+        empty_polls = 0
+        while ends:
+            polled = reader.poll(0.1)
+            empty_polls = 0 if polled.batches else empty_polls + 1
+            if polled.out_of_range or empty_polls > _MAX_EMPTY_POLLS:
+                raise BrokerError(f"Kafka: can't read {next(iter(ends)).topic} to its end")
+            for records in polled.batches:
+                if wanted := records.before(ends[Address(records.source, records.partition)]):
+                    yield wanted
+            for address in [address for address, end in ends.items() if reader.position(address) >= end]:
+                reader.pause(address)
+                del ends[address]
+
+
+def read_latest(client: Client, topic: str, count: int) -> Iterator[Records]:
+    """Up to `count` of the newest records of each partition."""
+    spans = enumerate(client.bounds(topic))
+    return read_spans(client, {Address(topic, n): Bounds(max(start, end - count), end) for n, (start, end) in spans})
+
+
+def recent_records(config: Config, pipeline: PipelineConfig, count: int) -> list[Records]:
+    with closing(connect(config.kafka)) as client:
+        if client.describe(pipeline.topic) is None:
+            raise DriftlineError(f"Kafka has no topic {pipeline.topic!r} yet")
+        return list(read_latest(client, pipeline.topic, count))
+
+
+def feed(client: Client, pipeline: PipelineConfig, batches: Iterable[Records], partitions: int) -> Iterator[int]:
+    """Put records on the input topic, each keyed as the pipeline would like. Yields each batch's size once it is in."""
+    router = Task(pipeline.definition).pipeline
+    client.create(pipeline.topic, partitions)
+    with closing(client.producer()) as producer:
+        for records in batches:
+            routes = router.route(records, Outputs())
+            keys = dict(zip(routes.record.tolist(), map(str.encode, routes.keys), strict=True))
+            producer.send(Messages(pipeline.topic, [keys.get(n) for n in range(len(records))], records.values))
+            producer.confirm()
+            yield len(records)
+
+
+def tail(client: Client, topic: str, from_start: bool, follow: bool) -> Iterator[Records]:
+    """A topic's committed records: those that it holds if `from_start`, and those that arrive if `follow`."""
+    spans = {Address(topic, number): span for number, span in enumerate(client.bounds(topic))}
+    if not spans:
+        raise DriftlineError(f"Kafka has no topic {topic!r} yet: `driftline run` creates it")
+    if from_start:
+        yield from read_spans(client, spans)
+    if follow:
+        with closing(client.reader(list(spans))) as reader:
+            for address, span in spans.items():
+                reader.read_from(address, span.end)
+            while True:
+                polled = reader.poll(0.5)
+                if polled.out_of_range:
+                    raise DriftlineError(f"records of {topic!r} were deleted before they could be shown")
+                yield from polled.batches

@@ -1,0 +1,1 @@
+"""The live service: tasks between Kafka transactions and checkpoints, exactly once or stopped."""

@@ -1,0 +1,48 @@
+"""The commit protocol: outputs and input offsets become visible together, or not at all."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from stream.config import PipelineConfig
+from stream.kafka.client import Address, Messages, Position, Producer
+from stream.records import Outputs
+from stream.task import Stamp
+
+_encode = msgspec.json.Encoder().encode
+
+
+def commit(
+    producer: Producer, messages: Iterable[Messages], offsets: Mapping[Address, Position], membership: object
+) -> None:
+    """One transaction. After a BrokerError its outcome is unknown, and the producer must be closed."""
+    producer.begin()
+    for batch in messages:
+        producer.send(batch)
+    producer.confirm()
+    if offsets:
+        producer.send_offsets(offsets, membership)
+    producer.commit()
+
+
+def as_messages(pipeline: PipelineConfig, outputs: Outputs) -> Iterator[Messages]:
+    for stream, keys, values in (
+        ("predictions", outputs.prediction_keys, outputs.predictions),
+        ("drift", outputs.drift_keys, outputs.drift),
+        ("rejected", [f"{one.source}/{one.partition}" for one in outputs.rejected], outputs.rejected),
+    ):
+        if values:
+            yield Messages(pipeline.output_topic(stream), list(map(str.encode, keys)), list(map(_encode, values)))
+
+
+def as_position(stamp: Stamp) -> Position:
+    return Position(stamp.offset, _encode(stamp).decode())
+
+
+def stamp_of(position: Position) -> Stamp | None:
+    """None if something other than driftline set this offset."""
+    try:
+        stamp = msgspec.json.decode(position.note, type=Stamp)
+    except msgspec.DecodeError:
+        return None
+    return stamp if stamp.lineage and stamp.offset == position.offset else None

@@ -1,0 +1,108 @@
+"""One worker process: a thread for each pipeline, and a watchdog over them."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import redis
+
+from learners.jit import compile_listeners
+from state.stores.redis import RedisStore
+from stream.config import Config, PipelineConfig
+from stream.kafka.client import connect
+from stream.pipelines import pipeline_class
+from stream.service.metrics import Report, readings_of
+from stream.service.worker import Surroundings, Worker
+
+log = logging.getLogger("driftline")
+
+STALLED_AFTER_S = 240
+_REPORT_EVERY_S = 1.0
+_BACKOFF_S = 0.5
+
+
+def compile_kernels(pipelines: Sequence[PipelineConfig]) -> None:
+    """Before joining a group, whose other members would wait meanwhile."""
+    compile_listeners.append(lambda _: log.info("compiling the models, which later starts will skip"))
+    for pipeline in pipelines:
+        pipeline_class(pipeline.definition.kind).warm_up(pipeline.definition.settings())
+
+
+def stop_on_signal() -> threading.Event:
+    """Set by SIGINT or SIGTERM. A second signal ends the process at once, which loses nothing either."""
+    stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        if stop.is_set():
+            os._exit(1)
+        stop.set()
+
+    signal.signal(signal.SIGINT, handle)
+    signal.signal(signal.SIGTERM, handle)
+    return stop
+
+
+class _Loop(threading.Thread):
+    def __init__(self, worker: Worker, number: int, stop: threading.Event, post: Callable[[Report], None]) -> None:
+        super().__init__(name=worker.pipeline.name, daemon=True)
+        self._worker, self._number, self._stopping, self._post = worker, number, stop, post
+        self.turned_at = time.monotonic()
+        self.finished = False
+
+    def run(self) -> None:
+        reported_at = 0.0
+        try:
+            while not self._stopping.is_set():
+                if not self._worker.step():
+                    self._stopping.wait(_BACKOFF_S)
+                self.turned_at = now = time.monotonic()
+                if now - reported_at >= _REPORT_EVERY_S:
+                    reported_at = now
+                    self._post(Report((self._number, self.name), now, readings_of(self._worker, self._number, now)))
+            self._worker.close()
+            self.finished = True
+        except Exception:
+            # Memory may be half updated, so it is not checkpointed.
+            log.exception("%s: failed", self.name)
+            self._stopping.set()
+
+
+def serve(
+    config: Config,
+    pipelines: Sequence[PipelineConfig],
+    number: int,
+    stop: threading.Event,
+    post: Callable[[Report], None],
+) -> bool:
+    """Run until `stop` is set. False if a pipeline failed or hung."""
+    compile_kernels(pipelines)
+    loops = [
+        _Loop(Worker(config, pipeline, _surroundings(config, pipeline)), number, stop, post) for pipeline in pipelines
+    ]
+    # Each message makes several short-lived objects, and the default threshold would rescan them all the time.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    for loop in loops:
+        loop.start()
+    while running := [loop for loop in loops if loop.is_alive()]:
+        running[0].join(0.2)
+        for loop in running:
+            if time.monotonic() - loop.turned_at > STALLED_AFTER_S:
+                log.error("%s: no progress for %d s, so this worker exits", loop.name, STALLED_AFTER_S)
+                return False
+    return all(loop.finished for loop in loops)
+
+
+def _surroundings(config: Config, pipeline: PipelineConfig) -> Surroundings:
+    connection = redis.Redis.from_url(config.redis.url, socket_timeout=10, socket_connect_timeout=2)
+    return Surroundings(
+        connect(config.kafka),
+        lambda partition: RedisStore(connection, f"{config.redis.prefix}:{pipeline.name}:state:{partition}"),
+        ThreadPoolExecutor(1, "checkpoints"),
+        time.monotonic,
+    )

@@ -1,0 +1,103 @@
+"""`driftline run`: one `/metrics` port, and worker processes that are started again when they die."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from multiprocessing.connection import Connection, wait
+
+from prometheus_client import CollectorRegistry, start_http_server
+
+from state.errors import DriftlineError
+from stream.config import Config, PipelineConfig
+from stream.kafka.client import connect
+from stream.service.logs import start_logging
+from stream.service.metrics import Board, Report
+from stream.service.process import compile_kernels, serve, stop_on_signal
+
+log = logging.getLogger("driftline")
+
+_RESTART_AFTER_S = 1.0
+
+
+def run_service(config: Config, pipelines: Sequence[PipelineConfig], workers: int) -> None:
+    start_logging()
+    stop = stop_on_signal()
+    with closing(connect(config.kafka)) as client:
+        for pipeline in pipelines:
+            client.describe(pipeline.topic)  # A wrong address should fail now, not be retried for ever.
+    board = _serve_metrics(config)
+    if workers > 1:
+        compile_kernels(pipelines)
+        _supervise(config, pipelines, workers, stop, board)
+    elif not serve(config, pipelines, 0, stop, board.post):
+        raise DriftlineError("the worker failed: see the log above. Starting it again loses nothing.")
+    log.info("stopped")
+
+
+def _serve_metrics(config: Config) -> Board:
+    board, registry = Board(), CollectorRegistry()
+    registry.register(board)
+    try:
+        server, _ = start_http_server(config.metrics.port, config.metrics.host, registry)
+    except OSError as error:
+        where = f"{config.metrics.host}:{config.metrics.port}"
+        raise DriftlineError(f"can't serve metrics on {where}: {error.strerror}. Set another [metrics] port.") from None
+    log.info("metrics at http://%s:%d/metrics", config.metrics.host, server.server_port)
+    return board
+
+
+def _supervise(
+    config: Config, pipelines: Sequence[PipelineConfig], workers: int, stop: threading.Event, board: Board
+) -> None:
+    context = multiprocessing.get_context("spawn")  # The Kafka client is not safe to fork.
+    children: dict[Connection, tuple[int, multiprocessing.process.BaseProcess]] = {}
+    start_at = dict.fromkeys(range(workers), 0.0)
+    while not stop.is_set():
+        for number in [number for number, due in start_at.items() if due <= time.monotonic()]:
+            del start_at[number]
+            ours, theirs = context.Pipe(duplex=False)
+            process = context.Process(target=_child, args=(config, pipelines, number, theirs))
+            process.start()
+            theirs.close()
+            children[ours] = number, process
+            log.info("worker %d has process id %s", number, process.pid)
+        ready = wait(list(children), 0.2)
+        for pipe in [pipe for pipe in children if pipe in ready]:
+            try:
+                board.post(pipe.recv())
+            except (EOFError, OSError):
+                number, dead = children.pop(pipe)
+                dead.join()
+                log.error("worker %d ended with status %s, and will be started again", number, dead.exitcode)
+                start_at[number] = time.monotonic() + _RESTART_AFTER_S
+    for _, child in children.values():
+        child.terminate()
+    for _, child in children.values():
+        child.join()
+
+
+def _child(config: Config, pipelines: Sequence[PipelineConfig], number: int, pipe: Connection) -> None:
+    start_logging()
+    stop = stop_on_signal()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the parent passes it on.
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    sending = threading.Lock()
+
+    def post(report: Report) -> None:
+        with sending:
+            pipe.send(report)
+
+    sys.exit(0 if serve(config, pipelines, number, stop, post) else 1)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
