@@ -1,0 +1,1 @@
+"""Forecasts from ticks: the gate, bars, causal features and delayed labels, chained by `forecaster`."""

@@ -1,0 +1,255 @@
+"""Decides, key by key, which ticks to trust, which to hold as suspect and which to reject.
+
+A tick dated tomorrow looks like a weekend, and a bad print like a real move. So a jump is held: it leaves no trace
+unless the ticks after it agree, and then the last of them carries the move.
+"""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learners.jit import helper, kernel
+from learners.market.samples import (
+    CLEAN,
+    CLOCK,
+    CROSSED_QUOTE,
+    DUPLICATE,
+    ENDLESS_US,
+    HELD,
+    LATE,
+    PRICE_JUMP,
+    SAMPLE,
+    TIME_JUMP,
+    TRUSTED,
+    Samples,
+    TickColumns,
+)
+from state.arrays import ArrayType, Floats, Ints, Ints2
+from state.table import Table
+
+CONFIRMING_TICKS = 3
+
+_JUMP_MOVES = 15.0  # A price jump is this many typical moves,
+_SMALLEST_JUMP = 0.005  # and at least this log return.
+_MOVE_MEMORY = 50
+_TICKS_TO_LEARN_MOVES = 20
+_SPLIT_TOLERANCE = 0.05
+
+_GAP_WAITS = 8.0  # A gap is this many typical waits,
+_SHORTEST_GAP_US = 2e6  # and at least this long.
+_WAIT_MEMORY = 1000
+_WAITS_TO_LEARN_PACE = 8
+_WRONG_DATE_US = 3600e6
+
+_KEY = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("answered", "trusted", "ids", "waits", "moves"),
+            *("clock_us", "earlier_clock_us", "quote_us", "gap_us", "leap_us", "leap_ticks", "jump_ticks"),
+        )
+    ]
+    + [
+        (name, np.float64)
+        for name in ("mean_wait", "mean_square_wait", "mean_square_move", "price", "mid", "level", "last_side")
+    ]
+)
+
+
+class GateState(NamedTuple):
+    key: Annotated[NDArray[np.void], ArrayType(_KEY, 1)]
+    # The latest ids, as a ring with hash chains through it. Links count ids from 1, so a stale one is plain to see.
+    recent_id: Ints2
+    older_in_bucket: Ints2
+    newest_in_bucket: Ints2
+
+
+class Gate:
+    def __init__(self, table: Table, name: str, duplicate_window: int) -> None:
+        window = (duplicate_window,)
+        self._state = table.declare(
+            name, GateState, recent_id=window, older_in_bucket=window, newest_in_bucket=(duplicate_window // 4 + 1,)
+        )
+
+    def run(self, rows: Ints, ticks: TickColumns) -> tuple[Samples, Ints]:
+        """A sample for each tick that isn't rejected, and a verdict on every tick."""
+        samples, verdicts = np.empty(len(rows), SAMPLE), np.empty(len(rows), np.int64)
+        return samples[: _screen(self._state.arrays, rows, *ticks, samples, verdicts)], verdicts
+
+    def clock_samples(self, rows: Ints, ts_us: int) -> Samples:
+        """Samples that say nothing has arrived up to `ts_us`, and whether that silence is already a gap."""
+        samples = np.zeros(len(rows), SAMPLE)
+        _silences(self._state.arrays, rows, ts_us, samples)
+        return samples
+
+    def describe(self, row: int) -> dict[str, Any]:
+        key = self._state.arrays.key[row]
+        return {"ticks": int(key["answered"]), "last_ts_us": int(key["clock_us"]), "last_price": float(key["price"])}
+
+
+@helper
+def _was_seen(state: GateState, row: int, id_hash: int) -> bool:
+    window = state.recent_id.shape[1]
+    link = state.newest_in_bucket[row, id_hash % state.newest_in_bucket.shape[1]]
+    while link > max(0, state.key[row]["ids"] - window):
+        if state.recent_id[row, link % window] == id_hash:
+            return True
+        link = state.older_in_bucket[row, link % window]
+    return False
+
+
+@helper
+def _remember(state: GateState, row: int, id_hash: int) -> None:
+    key = state.key[row]
+    key["ids"] += 1
+    place, bucket = key["ids"] % state.recent_id.shape[1], id_hash % state.newest_in_bucket.shape[1]
+    state.recent_id[row, place] = id_hash
+    state.older_in_bucket[row, place] = state.newest_in_bucket[row, bucket]
+    state.newest_in_bucket[row, bucket] = key["ids"]
+
+
+@helper
+def _typical_wait_us(key: Any) -> float:
+    """The length of the wait that a random moment falls in. Unlike the mean wait, bursts don't shrink it."""
+    return float(key["mean_square_wait"] / key["mean_wait"]) if key["waits"] else 1.0
+
+
+@helper
+def _longest_wait_us(key: Any) -> float:
+    if key["waits"] < _WAITS_TO_LEARN_PACE:
+        return math.inf
+    return max(_SHORTEST_GAP_US, _GAP_WAITS * _typical_wait_us(key))
+
+
+@helper
+def _restart_clock(key: Any, ts_us: int) -> None:
+    key["clock_us"], key["earlier_clock_us"], key["gap_us"] = ts_us, -ENDLESS_US, ENDLESS_US
+    key["waits"], key["mean_wait"], key["mean_square_wait"] = 0, 0.0, 0.0
+
+
+@helper
+def _judge_time(key: Any, ts_us: int) -> int:
+    """Moves the key's clock, unless the tick is late or held."""
+    if key["answered"] == 0:
+        _restart_clock(key, ts_us)
+    wait = ts_us - key["clock_us"]
+    if wait < 0:
+        # Until the pace is known no jump can be held, so one is undone when the next tick returns from it.
+        returns = 0 <= ts_us - key["earlier_clock_us"] < -wait or key["answered"] == 1
+        if key["waits"] <= _WAITS_TO_LEARN_PACE and -wait > _WRONG_DATE_US and returns:
+            _restart_clock(key, ts_us)
+            return CLEAN
+        return LATE
+    longest = _longest_wait_us(key)
+    if wait > longest:
+        if ts_us < key["leap_us"] - longest:
+            key["leap_ticks"] = 0
+        key["leap_us"] = ts_us
+        key["leap_ticks"] += 1
+        if key["leap_ticks"] < CONFIRMING_TICKS:
+            return TIME_JUMP
+        key["gap_us"] = max(key["gap_us"], wait)
+    key["leap_ticks"] = 0
+    if wait > 0:
+        key["earlier_clock_us"], key["clock_us"] = key["clock_us"], ts_us
+        key["waits"] += 1
+        rate, counted = 1 / min(key["waits"], _WAIT_MEMORY), min(float(wait), longest)
+        key["mean_wait"] += rate * (counted - key["mean_wait"])
+        key["mean_square_wait"] += rate * (counted * counted - key["mean_square_wait"])
+    return CLEAN
+
+
+@helper
+def _looks_like_split(move: float) -> bool:
+    ratio = math.exp(abs(move))
+    return ratio > 1.5 and abs(ratio / np.rint(ratio) - 1) < _SPLIT_TOLERANCE
+
+
+@helper
+def _judge_price(key: Any, price: float, sample: Any) -> None:
+    """Holds the sample, or trusts it and moves the key's level."""
+    move = math.log(price / key["price"]) if key["trusted"] else 0.0
+    gap_steps = key["gap_us"] / _typical_wait_us(key)
+    largest = max(_SMALLEST_JUMP, _JUMP_MOVES * math.sqrt(key["mean_square_move"]))
+    if key["gap_us"]:
+        largest *= math.sqrt(min(gap_steps, 100.0))
+    if key["trusted"] >= _TICKS_TO_LEARN_MOVES and abs(move) > largest:
+        side = 1 if move > 0 else -1
+        key["jump_ticks"] = key["jump_ticks"] + side if key["jump_ticks"] * side > 0 else side
+        sample["verdict"] = PRICE_JUMP
+        if abs(key["jump_ticks"]) < CONFIRMING_TICKS:
+            return
+        move = 0.0 if _looks_like_split(move) else side * largest
+    if key["gap_us"] == 0:
+        sample["step"] = move
+        if move != 0:  # On a coarse price grid most steps are zero, and say nothing of how large a move is.
+            key["moves"] += 1
+            key["mean_square_move"] += (move * move - key["mean_square_move"]) / min(key["moves"], _MOVE_MEMORY)
+    key["level"] += move
+    sample["role"], sample["gap_us"], sample["gap_steps"] = TRUSTED, key["gap_us"], gap_steps
+    key["price"], key["jump_ticks"], key["gap_us"] = price, 0, 0
+    key["trusted"] += 1
+
+
+@kernel
+def _screen(
+    state: GateState,
+    rows: Ints,
+    ts_us: Ints,
+    id_hash: Ints,
+    price: Floats,
+    bid: Floats,
+    ask: Floats,
+    size: Floats,
+    bid_size: Floats,
+    ask_size: Floats,
+    samples: Samples,
+    verdicts: Ints,
+) -> int:
+    count = 0
+    for tick in range(len(rows)):
+        row = rows[tick]
+        key = state.key[row]
+        repeated = id_hash[tick] != 0 and _was_seen(state, row, id_hash[tick])
+        verdicts[tick] = DUPLICATE if repeated else _judge_time(key, ts_us[tick])
+        if verdicts[tick] >= DUPLICATE:
+            continue
+        if id_hash[tick] != 0:
+            _remember(state, row, id_hash[tick])
+
+        sample = samples[count]
+        count += 1
+        sample["row"], sample["tick"], sample["serial"], sample["ts_us"] = row, tick, key["answered"], ts_us[tick]
+        sample["role"], sample["verdict"], sample["step"] = HELD, verdicts[tick], math.nan
+        sample["gap_us"], sample["gap_steps"], sample["bought"] = 0, 0.0, 0.0
+        sample["bid"], sample["bid_size"] = bid[tick], bid_size[tick]
+        sample["ask"], sample["ask_size"] = ask[tick], ask_size[tick]
+        key["answered"] += 1
+        if sample["verdict"] == CLEAN and bid[tick] > ask[tick]:
+            sample["verdict"] = CROSSED_QUOTE
+        if sample["verdict"] == CLEAN:
+            mid = (bid[tick] + ask[tick]) / 2
+            quoted, before = not math.isnan(mid), key["price"]
+            # Among quotes, a trade leaves the mid alone: its bounce between bid and ask is no return.
+            fresh_quote = key["mid"] > 0 and ts_us[tick] - key["quote_us"] <= _longest_wait_us(key)
+            _judge_price(key, mid if quoted else key["mid"] if fresh_quote else price[tick], sample)
+            if sample["role"] == TRUSTED:
+                if quoted:
+                    key["mid"], key["quote_us"] = mid, ts_us[tick]
+                if before > 0 and abs(price[tick] - before) > 0:
+                    key["last_side"] = 1.0 if price[tick] > before else -1.0
+                if size[tick] > 0:
+                    sample["bought"] = key["last_side"] * size[tick]
+        sample["level"], verdicts[tick] = key["level"], sample["verdict"]
+    return count
+
+
+@kernel
+def _silences(state: GateState, rows: Ints, ts_us: int, samples: Samples) -> None:
+    for place in range(len(rows)):
+        key, sample = state.key[rows[place]], samples[place]
+        sample["row"], sample["role"], sample["ts_us"], sample["level"] = rows[place], CLOCK, ts_us, key["level"]
+        silence = ts_us - key["clock_us"]
+        sample["gap_us"] = max(key["gap_us"], silence if silence > _longest_wait_us(key) else 0)
