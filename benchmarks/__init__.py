@@ -1,0 +1,1 @@
+"""Measurements of driftline beside the jobs a user would otherwise write."""

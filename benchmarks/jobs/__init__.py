@@ -1,0 +1,5 @@
+"""One job per pipeline kind."""
+
+from benchmarks.jobs import forecast
+
+JOBS = {"forecast": forecast.JOB}

@@ -1,0 +1,30 @@
+"""The messages of the forecast peers."""
+
+import msgspec
+
+
+class Quote(msgspec.Struct, gc=False):
+    ts: int
+    symbol: str
+    bid: float
+    ask: float
+    bid_size: float
+    ask_size: float
+    id: int
+
+
+class Forecast(msgspec.Struct, gc=False):
+    event_id: int
+    ts_us: int
+    symbol: str
+    horizon: int
+    ready: bool
+    forecast: float
+    volatility: float
+    lower: float
+    upper: float
+
+
+HORIZON = 10
+decode_quote = msgspec.json.Decoder(Quote).decode
+encode = msgspec.json.Encoder().encode
