@@ -63,7 +63,7 @@ class Run:
     ) -> list[tuple[str, Callable[[Trial], Command]]]:
         """Contenders alternate, so a noisy minute doesn't fall on one of them alone."""
         wanted = self.options.contenders or contenders
-        return [(name, command) for name, command in contenders.items() if name in wanted] * self.options.repeats
+        return [(name, command) for name, command in contenders.items() if name in wanted] * int(self.options.repeats)
 
     def _new_folder(self) -> Path:
         return Path(mkdtemp(prefix="trial", dir=self.folder))

@@ -5,6 +5,7 @@ Run as a program, it is the loop over a JSON Lines file: `python -m benchmarks.p
 
 import sys
 from collections import defaultdict, deque
+from collections.abc import Hashable
 from math import log, sqrt
 from pathlib import Path
 
@@ -22,7 +23,7 @@ class Forecaster:
 
     def __init__(self) -> None:
         self.model = BayesianLinearRegression()
-        self.pending: deque[tuple[dict[str, float], float, float]] = deque()
+        self.pending: deque[tuple[dict[Hashable, float], float, float]] = deque()
         self.last: tuple[float, float, float, float, float, float] | None = None
         self.means = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         self.error_variance = 0.0
@@ -55,7 +56,7 @@ class Forecaster:
         medium_flow += 0.1 * (flow - medium_flow)
         slow_flow += 0.02 * (flow - slow_flow)
         self.means = (fast_trend, slow_trend, direction, fast_flow, medium_flow, slow_flow)
-        features = {
+        features: dict[Hashable, float] = {
             "move": move,
             "last_move": last_move,
             "fast_trend": fast_trend,
