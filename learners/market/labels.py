@@ -20,12 +20,13 @@ class Horizon(NamedTuple):
 
 
 class LabelState(NamedTuple):
-    # A ring of the predictions that await a label, from number `learned_up_to` to number `kept`.
+    # A ring of the predictions that await a label, from number `settled` to number `kept`.
     due: Ints2
     """A count of samples, or a time."""
     start_level: Floats2
     kept: Ints
-    learned_up_to: Ints
+    settled: Ints
+    learned: Ints
     samples: Ints
     level: Floats
     ts_us: Ints
@@ -39,6 +40,8 @@ class Schedule(NamedTuple):
     """The sample that each operation answers, or that brought its label."""
     step: Floats
     """The sample's step, on the predictions."""
+    learned: Ints
+    """How many labels the key has learned, this one included."""
 
 
 class Labels:
@@ -53,22 +56,23 @@ class Labels:
     def run(self, samples: Samples) -> Schedule:
         most = 2 * len(samples) + self.slots * min(len(samples), len(self._table))
         learn = np.empty(most, np.bool_)
-        row, ts_us, slot, sample = np.empty((4, most), np.int64)
+        row, ts_us, slot, sample, learned = np.empty((5, most), np.int64)
         weight, label, step = np.empty((3, most))
         ops = Ops(learn, row, weight, label, ts_us)
-        n = _schedule(self._state.arrays, *self._horizon, self._stride, samples, ops, slot, sample, step)
-        return Schedule(Ops(learn[:n], row[:n], weight[:n], label[:n], ts_us[:n]), slot[:n], sample[:n], step[:n])
+        n = _schedule(self._state.arrays, *self._horizon, self._stride, samples, ops, slot, sample, step, learned)
+        ops = Ops(learn[:n], row[:n], weight[:n], label[:n], ts_us[:n])
+        return Schedule(ops, slot[:n], sample[:n], step[:n], learned[:n])
 
     def waiting(self, rows: Ints) -> Ints:
         state = self._state.arrays
-        return state.kept[rows] - state.learned_up_to[rows]
+        return state.kept[rows] - state.settled[rows]
 
 
 @helper
 def _has_room(state: LabelState, row: int, horizon_us: int) -> bool:
     """Half the ring is free to all, and the other half is rationed over the horizon, so it can't run out."""
     slots = state.due.shape[1]
-    waiting = state.kept[row] - state.learned_up_to[row]
+    waiting = state.kept[row] - state.settled[row]
     since_last = state.ts_us[row] + horizon_us - state.due[row, (state.kept[row] - 1) % slots]
     return bool(waiting < slots // 2 or (waiting < slots and since_last >= horizon_us / (slots // 2)))
 
@@ -84,6 +88,7 @@ def _schedule(
     slots: Ints,
     sources: Ints,
     steps: Floats,
+    learned: Ints,
 ) -> int:
     ring, op = state.due.shape[1], 0
     for place in range(len(samples)):
@@ -94,18 +99,19 @@ def _schedule(
             if long_gap and role == CLOCK:
                 continue
             if long_gap:
-                state.learned_up_to[row] = state.kept[row]
+                state.settled[row] = state.kept[row]
             now = sample["ts_us"] if horizon_us else state.samples[row] + (role == TRUSTED)
-            while state.learned_up_to[row] < state.kept[row]:
-                slot = state.learned_up_to[row] % ring
+            while state.settled[row] < state.kept[row]:
+                slot = state.settled[row] % ring
                 if state.due[row, slot] > now:
                     break
                 # The price at the due time is the last one at or before it.
                 level = sample["level"] if state.due[row, slot] == now else state.level[row]
                 ops.learn[op], ops.row[op], ops.weight[op], ops.ts_us[op] = True, row, 1.0, sample["ts_us"]
                 ops.label[op] = level - state.start_level[row, slot]
-                slots[op], sources[op], steps[op] = slot, place, math.nan
-                state.learned_up_to[row] += 1
+                state.settled[row] += 1
+                state.learned[row] += 1
+                slots[op], sources[op], steps[op], learned[op] = slot, place, math.nan, state.learned[row]
                 op += 1
         if role == CLOCK:
             continue
@@ -122,6 +128,6 @@ def _schedule(
         # A held sample's own time may be wrong, so the models see the last trusted one.
         ops.learn[op], ops.row[op], ops.weight[op], ops.ts_us[op] = False, row, 1.0, state.ts_us[row]
         ops.label[op] = math.nan
-        slots[op], sources[op], steps[op] = slot, place, sample["step"]
+        slots[op], sources[op], steps[op], learned[op] = slot, place, sample["step"], state.learned[row]
         op += 1
     return op

@@ -1,0 +1,53 @@
+"""Output ids, which belong to the key and stay unique when it is forgotten and comes back."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from state.arrays import Bools, Ints, Ints2
+from state.table import Table
+
+_BUCKETS = 4096
+
+
+class Birth(NamedTuple):
+    named: Bools
+    ts_us: Ints
+    generation: Ints
+
+
+class Erasures(NamedTuple):
+    count: Ints2
+    """By a hash of the key, which may not be kept. So erasing one key seldom changes another's ids."""
+
+
+class Names:
+    """A key's ids start with its first time, and with a number that has grown since any earlier life of it."""
+
+    def __init__(self, keys: Table, shared: Table) -> None:
+        self._keys, self._shared = keys, shared
+        self._births = keys.declare("birth", Birth)
+        self._erasures = shared.declare("erasures", Erasures, count=(_BUCKETS,))
+
+    def name_new(self, rows: Ints, ts_us: Ints) -> None:
+        births = self._births.arrays
+        if births.named[rows].all():
+            return
+        for row, first in zip(*np.unique(rows, return_index=True), strict=True):
+            if not births.named[row]:
+                births.named[row], births.ts_us[row] = True, ts_us[first]
+                erasures = self._erasures.arrays.count[0, _bucket(str(self._keys.keys[row]))]
+                births.generation[row] = self._keys.evictions + erasures
+
+    def note_erasure(self, key: str) -> None:
+        self._erasures.arrays.count[0, _bucket(key)] += 1
+        self._shared.changed[0] = True
+
+    def prefix(self, row: int, horizon: int | str | None) -> str:
+        births = self._births.arrays
+        return f"{self._keys.keys[row]}:{births.ts_us.item(row)}.{births.generation.item(row)}:{horizon or ''}:"
+
+
+def _bucket(key: str) -> int:
+    return zlib.crc32(key.encode()) % _BUCKETS

@@ -1,0 +1,157 @@
+"""Decodes ticks, hands them to the forecaster, and turns its arrays into messages."""
+
+import math
+from collections.abc import Iterable
+from itertools import chain, repeat
+from operator import add, attrgetter
+from typing import Any, ClassVar
+
+import msgspec
+
+from learners.market.forecaster import Batch, Forecaster
+from learners.market.samples import DUPLICATE, LATE, VERDICTS, TickColumns
+from learners.market.settings import ForecastSettings
+from state.table import Table
+from stream.decoding.settings import InputSettings
+from stream.decoding.ticks import NUMBER_FIELDS, TickDecoder
+from stream.pipelines import Reading
+from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
+from stream.pipelines.forecast.names import Names
+from stream.records import Clock, Outputs, Records
+
+_COLUMNS = attrgetter(*TickColumns._fields)
+_SPAN = 4096  # Ticks that go through the stages together: few enough that their arrays stay in the CPU's cache.
+_SUMMARY_KEYS = 100
+_REJECTIONS = {
+    DUPLICATE: ("duplicate", "this symbol has already had a tick with this id"),
+    LATE: ("late", "this symbol has already had a later tick"),
+}
+_READINGS = {
+    "recent_rmse": ("forecast_rmse", "Root mean square error of recent forecasts."),
+    "recent_skill": ("forecast_skill", "R squared of recent forecasts against the zero forecast."),
+    "recent_coverage": ("forecast_coverage", "Share of recent outcomes that fell inside the band."),
+    "pnl": ("forecast_pnl", "Sum of demeaned forecast times demeaned outcome."),
+    "labels": ("forecast_labels", "Labels learned by the keys now held."),
+}
+
+
+class PipelineSettings(ForecastSettings, frozen=True, kw_only=True):
+    input: InputSettings = InputSettings()
+
+
+class ForecastPipeline:
+    Settings: ClassVar[type[msgspec.Struct]] = PipelineSettings
+
+    def __init__(self, settings: PipelineSettings) -> None:
+        self.forecaster = Forecaster(settings)
+        self._keys = self.forecaster.table
+        self.tables = {"keys": self._keys, "shared": Table.shared()}
+        self._names = Names(self._keys, self.tables["shared"])
+        self._decoder = TickDecoder(settings.input)
+        self._per_tick = settings.bar is None
+
+    def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
+        for start in range(0, len(records), _SPAN):
+            self._process(records[start : start + _SPAN] if len(records) > _SPAN else records, outputs, catch_up)
+
+    def _process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
+        ticks = self._decoder.decode(records, outputs)
+        for span, rows in self._keys.admit_in_spans(ticks.symbol):
+            columns = TickColumns(*(column[span] for column in _COLUMNS(ticks)))
+            self._names.name_new(rows, columns.ts_us)
+            batch, verdicts = self.forecaster.run(rows, columns)
+            rejected = (verdicts >= DUPLICATE).nonzero()[0].tolist()
+            for place in rejected:
+                tick = span.start + place
+                outputs.reject(records, int(ticks.record[tick]), int(ticks.index[tick]), *_REJECTIONS[verdicts[place]])
+            outputs.accepted += len(rows) - len(rejected)
+            event_ids = ticks.event_id[span]
+            if rejected:
+                event_ids = list(map(event_ids.__getitem__, batch.samples["tick"].tolist()))
+            self._publish(batch, event_ids if self._per_tick else repeat(None), outputs, catch_up)
+
+    def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
+        self._publish(self.forecaster.advance(clock.ts_us, clock.final), repeat(None), outputs, catch_up)
+
+    def _publish(self, batch: Batch, event_ids: Iterable[str | int | None], outputs: Outputs, catch_up: bool) -> None:
+        samples = batch.samples
+        rows, times = samples["row"].tolist(), samples["ts_us"].tolist()
+        symbols: list[Any] = list(map(self._keys.keys.__getitem__, rows))
+        serials = list(map(str, samples["serial"].tolist()))
+        suspect = list(map(VERDICTS.__getitem__, samples["verdict"].tolist()))
+        streams = []
+        for horizon, answers in zip(self.forecaster.horizons, batch.answers, strict=True):
+            prefixes = {row: self._names.prefix(row, horizon.name) for row in set(rows)}
+            ids = map(add, map(prefixes.__getitem__, rows), serials)
+            numbers = (column.tolist() for column in answers)
+            columns = ids, times, symbols, repeat(horizon.name), *numbers, suspect, event_ids, repeat(catch_up)
+            streams.append(map(Forecast, *columns))
+        outputs.predictions += _interleaved(streams)
+        outputs.prediction_keys += _interleaved([symbols] * len(streams))
+
+        for row, ts_us, finding in batch.findings:
+            record = drift_record(
+                id=self._names.prefix(row, finding.horizon) + finding.name,
+                ts_us=ts_us,
+                symbol=self._keys.keys[row],
+                horizon=finding.horizon,
+                catch_up=catch_up,
+                **finding.fields,
+            )
+            outputs.drift.append(record)
+            outputs.drift_keys.append(record.symbol)
+            if isinstance(record, Alarm):
+                outputs.alarms[record.watching] += 1
+
+    def erase(self, key: str) -> None:
+        if key in self._keys.rows:
+            self._names.note_erasure(key)
+            self._keys.erase(key)
+
+    def readings(self) -> list[Reading]:
+        return [
+            Reading(*_READINGS[figure], {"horizon": horizon}, value)
+            for horizon, scores in self._pooled().items()
+            for figure, value in scores.items()
+            if figure in _READINGS and value is not None
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        """Scores of all symbols pooled, and of the first few by name."""
+        listed = sorted(self._keys.rows)[:_SUMMARY_KEYS]
+        scores = {str(each.name): each.scorecard.scores(self._keys.find(listed)) for each in self.forecaster.horizons}
+        return {
+            "symbols": len(self._keys),
+            "evictions": self._keys.evictions,
+            "horizons": self._pooled(),
+            "by_symbol": {
+                symbol: {horizon: figures.record(place) for horizon, figures in scores.items()}
+                for place, symbol in enumerate(listed)
+            },
+        }
+
+    def _pooled(self) -> dict[str, dict[str, float | None]]:
+        return {str(each.name): each.scorecard.pooled().record() for each in self.forecaster.horizons}
+
+    def explain(self, key: str) -> dict[str, Any]:
+        return self.forecaster.describe(key)
+
+    def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
+        ticks = self._decoder.decode(records, outputs)
+        numbers = {name: getattr(ticks, name).tolist() for name in NUMBER_FIELDS}
+        return [
+            {"ts_us": int(ticks.ts_us[tick]), "symbol": ticks.symbol[tick]}
+            | {name: values[tick] for name, values in numbers.items() if not math.isnan(values[tick])}
+            | ({} if ticks.event_id[tick] is None else {"id": ticks.event_id[tick]})
+            for tick in range(len(ticks))
+        ]
+
+    @classmethod
+    def warm_up(cls, settings: PipelineSettings) -> None:
+        pipeline = cls(msgspec.structs.replace(settings, input=InputSettings()))
+        pipeline.process(Records.of([b'{"ts":1700000000,"symbol":"X","price":1,"id":1}']), Outputs(), False)
+        pipeline.advance(Clock(0), Outputs(), False)
+
+
+def _interleaved(streams: list[Any]) -> Iterable[Any]:
+    return streams[0] if len(streams) == 1 else chain.from_iterable(zip(*streams, strict=True))  # type: ignore[no-any-return]
