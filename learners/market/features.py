@@ -17,21 +17,28 @@ from learners.market.samples import TRUSTED, Samples
 from state.arrays import ArrayType, Floats, Floats2, Ints2
 from state.table import Table
 
-DEFAULT_FEATURES = ("returns", "trend", "sign_trend", "imbalance", "imbalance*spread", "order_flow")
+DEFAULT_FEATURES = (
+    *("returns", "trend", "sign_trend"),
+    "trade_flow",
+    *("imbalance", "depletion", "order_flow"),
+    *("imbalance*activity", "imbalance*relative_spread", "sign_trend*relative_spread"),
+)
 MAX_FEATURES = 128
 
 # The line of signals: these single ones, then the lagged families, then those with one signal for each half-life.
-_ONE, _SPREAD, _IMBALANCE, _DAY_SINE, _DAY_COSINE, _MONDAY = range(6)
+_ONE, _SPREAD, _RELATIVE_SPREAD, _IMBALANCE, _DEPLETION, _DAY_SINE, _DAY_COSINE, _MONDAY = range(8)
 _FIRST_LAG = _MONDAY + 7
 _SINGLE = {
     "spread": [""],
+    "relative_spread": [""],
     "imbalance": [""],
+    "depletion": [""],
     "time_of_day": ["_sin", "_cos"],
     "day_of_week": ["_mon", "_tue", "_wed", "_thu", "_fri", "_sat", "_sun"],
 }
 _LAGGED = ("returns", "normalized_returns")
-_SMOOTHED = ("trend", "sign_trend", "price_to_average", "bollinger", "order_flow", "trade_flow")
-_TREND, _SIGN_TREND, _PRICE_TO_AVERAGE, _BOLLINGER, _ORDER_FLOW, _TRADE_FLOW = range(len(_SMOOTHED))
+_SMOOTHED = ("trend", "sign_trend", "price_to_average", "bollinger", "order_flow", "trade_flow", "activity")
+_TREND, _SIGN_TREND, _PRICE_TO_AVERAGE, _BOLLINGER, _ORDER_FLOW, _TRADE_FLOW, _ACTIVITY = range(len(_SMOOTHED))
 FAMILIES = (*_SINGLE, *_LAGGED, *_SMOOTHED)
 
 _DAY_US = 86_400_000_000
@@ -39,7 +46,21 @@ _SCALE_MEMORY = 100
 _LARGEST_NORMALIZED = 10.0
 
 _KEY = np.dtype(
-    [(name, np.float64) for name in ("steps", "variance", "trades", "mean_size", "bid", "ask", "bid_size", "ask_size")]
+    [
+        (name, np.float64)
+        for name in (
+            "steps",
+            "variance",
+            "trades",
+            "mean_size",
+            "quotes",
+            "mean_spread",
+            "bid",
+            "ask",
+            "bid_size",
+            "ask_size",
+        )
+    ]
 )
 
 
@@ -103,12 +124,16 @@ def _read_book(key: Any, sample: Any, signals: Floats) -> float:
     bid, ask, bid_size, ask_size = sample["bid"], sample["ask"], sample["bid_size"], sample["ask_size"]
     if math.isnan(bid + ask):
         return 0.0
-    signals[_SPREAD] = 2 * (ask - bid) / (ask + bid)
+    signals[_SPREAD] = spread = 2 * (ask - bid) / (ask + bid)
+    key["quotes"] += 1
+    key["mean_spread"] += (spread - key["mean_spread"]) / min(key["quotes"], _SCALE_MEMORY)
+    signals[_RELATIVE_SPREAD] = (spread - key["mean_spread"]) / (spread + key["mean_spread"]) if spread > 0 else 0.0
     depth = bid_size + ask_size
     if not 0 < depth < math.inf:
-        signals[_IMBALANCE] = 0.0
+        signals[_IMBALANCE] = signals[_DEPLETION] = 0.0
         return 0.0
     signals[_IMBALANCE] = (bid_size - ask_size) / depth
+    signals[_DEPLETION] = signals[_IMBALANCE] ** 9  # Near zero until one side of the book is almost empty.
     flow = 0.0
     if key["bid"] > 0 and sample["gap_us"] == 0:
         flow += bid_size * (bid >= key["bid"]) - key["bid_size"] * (bid <= key["bid"])
@@ -175,6 +200,7 @@ def _compute(
                     _smooth(signals, first + _SIGN_TREND * speeds, rate, np.sign(step))
                     _smooth(signals, first + _ORDER_FLOW * speeds, rate, flow)
                     _smooth(signals, first + _TRADE_FLOW * speeds, rate, trade)
+                    _smooth(signals, first + _ACTIVITY * speeds, rate, 1.0 * (step != 0))
                     above = first + _PRICE_TO_AVERAGE * speeds
                     signals[above] += step
                     _smooth(state.price_variance[row], speed, rate, (1 - rate) * signals[above] ** 2)

@@ -68,7 +68,7 @@ class Forecaster:
         return self._answer(self._bars.run(samples) if self._bars else samples), verdicts
 
     def advance(self, ts_us: int, final: bool = False) -> Batch:
-        """Close the bars and labels that end by `ts_us`. If `final`, close every bar, and learn nothing from silence."""
+        """Close the bars and labels that end by `ts_us`. If `final`, close every bar, but no label on silence."""
         rows = self.table.live_rows()
         if self._bars:
             bars = self._bars.run(self._gate.clock_samples(rows, _LAST_TIME_US + self._bar_us if final else ts_us))
@@ -106,11 +106,10 @@ class Forecaster:
         if len(symbols) != count:
             raise ValueError(f"there are {count} times, but {len(symbols)} symbols")
         shape = count, len(self.horizons)
-        out = Forecasts(
-            np.zeros(shape, np.bool_), *(np.full(shape, np.nan) for _ in range(4)), np.zeros(count, np.int64)
-        )
+        numbers = np.full((4, *shape), np.nan)
+        out = Forecasts._make([np.zeros(shape, np.bool_), *numbers, np.zeros(count, np.int64)])
         for span, rows in self.table.admit_in_spans(symbols):
-            batch, out.verdict[span] = self.run(rows, TickColumns(*(column[span] for column in ticks)))
+            batch, out.verdict[span] = self.run(rows, ticks.part(span))
             for place, answers in enumerate(batch.answers):
                 for whole, part in zip(out[:-1], answers, strict=True):
                     whole[span][batch.samples["tick"], place] = part

@@ -79,11 +79,11 @@ class HorizonModel:
         else:
             predicted = self._ensemble.run(ops, slot, x)
 
-        def as_served(memory: Memory, first: Floats, second: Floats) -> Floats2:
+        def as_served(memory: Memory, first: Floats, second: Floats) -> tuple[Floats, Floats]:
             pairs = np.empty((len(slot), 2))
             pairs[:, 0], pairs[:, 1] = first, second
             memory.exchange(ops.learn, ops.row, slot, pairs)
-            return pairs.T.copy()
+            return pairs[:, 0].copy(), pairs[:, 1].copy()
 
         forecast, volatility = as_served(self._served_centre, predicted[:, 0], self._volatility.run(ops, slot, step))
         lower, upper = as_served(self._served_band, *self._band.run(ops, forecast, volatility))
@@ -102,7 +102,7 @@ class HorizonModel:
         ready, numbers = np.empty(len(samples), np.bool_), np.empty((4, len(samples)))
         enough = self._settings.ready_after
         count = _gather(ops.learn, learned, enough, forecast, volatility, lower, upper, ready, numbers)
-        return Answers(ready[:count], *numbers[:, :count])
+        return Answers(ready[:count], numbers[0, :count], numbers[1, :count], numbers[2, :count], numbers[3, :count])
 
     def describe(self, row: int) -> dict[str, Any]:
         rows = np.array([row])

@@ -20,6 +20,9 @@ class TickColumns(NamedTuple):
     bid_size: Floats
     ask_size: Floats
 
+    def part(self, span: slice) -> "TickColumns":
+        return self if span.stop - span.start == len(self.ts_us) else self._make(column[span] for column in self)
+
 
 # A sample's role.
 TRUSTED = 0  # Answered and learned from.

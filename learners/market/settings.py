@@ -13,7 +13,12 @@ from learners.models import ModelSettings, RidgeSettings, ZeroSettings, resolve_
 
 MAX_HORIZONS = 16
 MAX_HORIZON_TICKS = 10**9
-DEFAULT_MODELS = (*(RidgeSettings(half_life=labels) for labels in (1000.0, 5000.0, 50_000.0)), ZeroSettings())
+DEFAULT_MODELS: tuple[ModelSettings, ...] = (
+    RidgeSettings(half_life=1000.0, shrinkage=30.0),
+    RidgeSettings(half_life=5000.0, shrinkage=30.0),
+    RidgeSettings(half_life=50_000.0, shrinkage=30.0),
+    ZeroSettings(),
+)
 
 
 class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -21,7 +26,7 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     bar: str | None = None
     features: tuple[str, ...] = DEFAULT_FEATURES
     lags: Annotated[int, Meta(ge=1, le=64)] = 2
-    feature_half_lives: Annotated[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], Meta(max_length=16)] = (2, 8, 32)
+    feature_half_lives: Annotated[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], Meta(max_length=16)] = (2, 16)
     models: tuple[str | ModelSettings, ...] = DEFAULT_MODELS
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     ready_after: Annotated[int, Meta(ge=1)] = 100

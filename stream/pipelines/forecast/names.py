@@ -18,7 +18,7 @@ class Birth(NamedTuple):
 
 
 class Erasures(NamedTuple):
-    count: Ints2
+    times: Ints2
     """By a hash of the key, which may not be kept. So erasing one key seldom changes another's ids."""
 
 
@@ -28,7 +28,7 @@ class Names:
     def __init__(self, keys: Table, shared: Table) -> None:
         self._keys, self._shared = keys, shared
         self._births = keys.declare("birth", Birth)
-        self._erasures = shared.declare("erasures", Erasures, count=(_BUCKETS,))
+        self._erasures = shared.declare("erasures", Erasures, times=(_BUCKETS,))
 
     def name_new(self, rows: Ints, ts_us: Ints) -> None:
         births = self._births.arrays
@@ -37,11 +37,11 @@ class Names:
         for row, first in zip(*np.unique(rows, return_index=True), strict=True):
             if not births.named[row]:
                 births.named[row], births.ts_us[row] = True, ts_us[first]
-                erasures = self._erasures.arrays.count[0, _bucket(str(self._keys.keys[row]))]
+                erasures = self._erasures.arrays.times[0, _bucket(str(self._keys.keys[row]))]
                 births.generation[row] = self._keys.evictions + erasures
 
     def note_erasure(self, key: str) -> None:
-        self._erasures.arrays.count[0, _bucket(key)] += 1
+        self._erasures.arrays.times[0, _bucket(key)] += 1
         self._shared.changed[0] = True
 
     def prefix(self, row: int, horizon: int | str | None) -> str:

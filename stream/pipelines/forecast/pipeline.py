@@ -14,7 +14,7 @@ from learners.market.settings import ForecastSettings
 from state.table import Table
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import NUMBER_FIELDS, TickDecoder
-from stream.pipelines import Reading
+from stream.pipelines import Reading, Routes
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
 from stream.records import Clock, Outputs, Records
@@ -57,7 +57,7 @@ class ForecastPipeline:
     def _process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
         ticks = self._decoder.decode(records, outputs)
         for span, rows in self._keys.admit_in_spans(ticks.symbol):
-            columns = TickColumns(*(column[span] for column in _COLUMNS(ticks)))
+            columns = TickColumns(*_COLUMNS(ticks)).part(span)
             self._names.name_new(rows, columns.ts_us)
             batch, verdicts = self.forecaster.run(rows, columns)
             rejected = (verdicts >= DUPLICATE).nonzero()[0].tolist()
@@ -146,6 +146,10 @@ class ForecastPipeline:
             for tick in range(len(ticks))
         ]
 
+    def route(self, records: Records, outputs: Outputs) -> Routes:
+        ticks = self._decoder.decode(records, outputs)
+        return Routes(ticks.record, ticks.index, ticks.ts_us, ticks.symbol)
+
     @classmethod
     def warm_up(cls, settings: PipelineSettings) -> None:
         pipeline = cls(msgspec.structs.replace(settings, input=InputSettings()))
@@ -154,4 +158,4 @@ class ForecastPipeline:
 
 
 def _interleaved(streams: list[Any]) -> Iterable[Any]:
-    return streams[0] if len(streams) == 1 else chain.from_iterable(zip(*streams, strict=True))  # type: ignore[no-any-return]
+    return streams[0] if len(streams) == 1 else chain.from_iterable(zip(*streams, strict=True))

@@ -27,6 +27,7 @@ def test_every_feature_matches_numpy(table, screen, walk):
     normalized = (step / np.sqrt(np.where(variance_before > 0, variance_before, np.inf))).clip(-10, 10)
     flow = (np.diff(bid) >= 0) * bid_size[1:] - (np.diff(bid) <= 0) * bid_size[:-1]
     flow -= (np.diff(ask) <= 0) * ask_size[1:] - (np.diff(ask) >= 0) * ask_size[:-1]
+    mean_spread = np.cumsum(spread / mid) / np.arange(1, count + 1)
     above = (level - smooth(level))[1:]
     width = 2 * np.sqrt(smooth(level**2) - smooth(level) ** 2)[1:]
     imbalance, angle = ((bid_size - ask_size) / depth)[1:], 2 * np.pi * (seconds[1:] % 86_400) / 86_400
@@ -43,6 +44,9 @@ def test_every_feature_matches_numpy(table, screen, walk):
         "order_flow_4": smooth(flow / (depth[1:] + depth[:-1])),
         "trade_flow_4": smooth((side * size)[1:] / (size[1:] + np.cumsum(size[1:]) / np.arange(1, count))),
         "spread": (spread / mid)[1:],
+        "relative_spread": ((spread / mid - mean_spread) / (spread / mid + mean_spread))[1:],
+        "activity_4": smooth(step != 0),
+        "depletion": imbalance**9,
         "imbalance": imbalance,
         "imbalance*spread": imbalance * (spread / mid)[1:],
         "time_of_day_sin": np.sin(angle),
