@@ -20,7 +20,6 @@ from deploy.stack import Kafka, Redis
 
 MEASURES = ["throughput", "delay", "replay"]
 THROUGHPUT_COMMIT_S = 1.0
-DELAY_COMMIT_S = 0.01
 WARM_UP_FILE_EVENTS = 5000
 
 Trial = TypeVar("Trial")
@@ -44,7 +43,7 @@ class Run:
     def delay(self, kafka: Kafka, redis: Redis) -> None:
         messages = self.job.messages(measure.messages_for_delay(self.options.rate, self.options.seconds))
         for name, command in self._turns(self.job.services):
-            trial = self._service_trial(kafka, redis, DELAY_COMMIT_S)
+            trial = self._service_trial(kafka, redis, self.options.commit_ms / 1000)
             with self._reporting_failure(name):
                 median, p99 = measure.delay(trial, command(trial), messages, self.options.rate)
                 self._record(MEDIAN_DELAY, name, median)
@@ -108,6 +107,7 @@ def parse_options() -> argparse.Namespace:
     add("--events", type=positive, default=300_000, help="size of the backlog")
     add("--rate", type=positive, default=1000, help="events a second while delay is measured")
     add("--seconds", type=positive, default=10, help="how long delay is measured")
+    add("--commit-ms", type=positive, default=10, help="Quix's commit interval while delay is measured")
     add("--file-events", type=positive, default=1_000_000, help="size of the replayed file")
     add("--repeats", type=positive, default=1, help="turns for each contender")
     add("--peers-python", type=Path, default=ROOT / ".venv/peers/bin/python", help="a Python with Quix Streams")
@@ -133,6 +133,8 @@ def main() -> None:
             run.replay()
     print(f"{options.job} on {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print(run.results.table())
+    if queued := run.results.queued():
+        print(f"\nEvents queued up for {', '.join(queued)}: that delay shows overload. Try a lower --rate.")
     sys.exit(1 if run.failed else 0)
 
 

@@ -17,6 +17,7 @@ THROUGHPUT = Measure("Backlog, events/s", 0, higher_is_better=True)
 MEDIAN_DELAY = Measure("Median delay, ms", 1, higher_is_better=False)
 P99_DELAY = Measure("p99 delay, ms", 1, higher_is_better=False)
 REPLAY = Measure("File, events/s", 0, higher_is_better=True)
+QUEUED_MS = 100
 
 
 class Results:
@@ -25,6 +26,10 @@ class Results:
 
     def add(self, measure: Measure, contender: str, figure: float) -> None:
         self.figures[measure].setdefault(contender, []).append(figure)
+
+    def queued(self) -> list[str]:
+        """Contenders whose delay, in some run, was too long to be that of a job that keeps up."""
+        return [name for name, figures in self.figures.get(MEDIAN_DELAY, {}).items() if max(figures) > QUEUED_MS]
 
     def table(self) -> str:
         """Markdown. A lead above 1 is in driftline's favour, whatever the measure."""

@@ -17,7 +17,7 @@ STALL_S = 180  # Long enough for a first compile.
 
 
 def create_topics(trial: ServiceTrial) -> None:
-    admin = AdminClient({"bootstrap.servers": trial.bootstrap})
+    admin = AdminClient({"bootstrap.servers": trial.bootstrap, "log_level": 3})
     stamped_by_broker = {"message.timestamp.type": "LogAppendTime"}
     topics = [NewTopic(trial.name, PARTITIONS), NewTopic(trial.output_topic, PARTITIONS, config=stamped_by_broker)]
     for created in admin.create_topics(topics).values():

@@ -34,6 +34,13 @@ def test_lead_follows_the_direction_of_the_measure(measure, lead):
     assert lead in results.table()
 
 
+def test_an_overloaded_contender_is_pointed_out():
+    results = Results()
+    results.add(MEDIAN_DELAY, "steady", 12)
+    results.add(MEDIAN_DELAY, "behind", 800)
+    assert results.queued() == ["behind"]
+
+
 def test_the_peer_learns_a_trend_from_late_labels():
     forecaster = Forecaster()
     for tick in range(2000):
