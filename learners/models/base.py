@@ -9,9 +9,6 @@ from learners.ops import Learner
 from state.arrays import Floats
 from state.table import Table
 
-LARGEST = 1e60
-"""A feature this large counts as missing, and such a label or weight teaches nothing: their products would overflow."""
-
 
 class Design(NamedTuple):
     names: Sequence[str]
@@ -19,6 +16,8 @@ class Design(NamedTuple):
     """Each lists the columns that are consecutive lags of one series, in order."""
     overlap: float = 1.0
     """About how many consecutive labels share their outcome, and so carry the evidence of one."""
+    intercept: bool = False
+    """Whether the labels have a level to learn, as returns don't. A model's own setting overrides this."""
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):

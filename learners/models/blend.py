@@ -1,7 +1,7 @@
 """An online blend: the convex mix of the members with the least recent squared error.
 
 A fitted mix flatters members that only follow noise. So where the zero forecast is a member, each other one hands it
-a share of its weight that falls with the evidence of its skill, as in Breiman's non-negative garrote.
+a share of its weight that falls with the evidence of its skill.
 """
 
 import math
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from learners.decay import Decay
 from learners.jit import helper, kernel
-from learners.models.base import LARGEST
+from learners.limits import LARGEST, teaches
 from learners.ops import Ops
+from learners.shortcut import Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3
 from state.table import Table
 
-_HALF_LIFE = 500  # In labels that don't overlap.
-_EVIDENCE = 1.0  # The squared t statistic below which a member counts as noise.
+_HALF_LIFE = 1000  # In labels that don't overlap.
+_EVIDENCE = 2.5  # The squared t statistic below which a member counts as noise.
 _WILD = 20.0  # Predictions are capped at this many times the labels' root mean square.
 _REFIT_EVERY = 16
 _NO_MEMBER = 1 << 40
@@ -54,15 +55,16 @@ class Blend:
         )
         self._rule = Rule(
             Decay.of(_HALF_LIFE * overlap).per_event,
-            _EVIDENCE * overlap,
+            float(_EVIDENCE * overlap),
             _NO_MEMBER if zero is None else zero,
             np.full(members, 1 / members) if zero is None else np.eye(members)[zero],
         )
+        self._run = Shortcut(_run_blend)
         self._errors = np.zeros(members)
 
     def run(self, ops: Ops, served: Floats2, out: Floats2) -> None:
         """Fill column 0 of `out` from the members' predictions; on a label's line, those that were served for it."""
-        _run_blend(self._state.arrays, self._rule, self._errors, ops, served, out)
+        self._run(ops, served, self._state.arrays, self._rule, self._errors, out)
 
     def weights(self, row: int) -> Floats:
         state = self._state.arrays
@@ -70,7 +72,7 @@ class Blend:
 
 
 @kernel
-def _run_blend(state: State, rule: Rule, errors: Floats, ops: Ops, served: Floats2, out: Floats2) -> None:
+def _run_blend(ops: Ops, served: Floats2, state: State, rule: Rule, errors: Floats, out: Floats2) -> None:
     for op in range(len(ops.row)):
         row = ops.row[op]
         tally = state.tally[row]
@@ -81,7 +83,7 @@ def _run_blend(state: State, rule: Rule, errors: Floats, ops: Ops, served: Float
             for member in range(len(weights)):
                 total += weights[member] * _capped(served[op, member], cap)
             out[op, 0] = total
-        elif 0 < ops.weight[op] < LARGEST and abs(ops.label[op]) < LARGEST:
+        elif teaches(ops.label[op], ops.weight[op]):
             _score(state, rule, errors, row, served[op], ops.label[op], ops.weight[op])
             if tally.labels < _REFIT_EVERY * _REFIT_EVERY or tally.labels % _REFIT_EVERY == 0:
                 _refit(state.errors[row], state.fitted[row], tally.labels == 1)
@@ -140,6 +142,6 @@ def _discount(state: State, rule: Rule, row: int) -> None:
         if i != rule.zero:
             evidence = max(state.agreement[row, i], 0.0) ** 2
             chance = rule.threshold * state.agreement_variance[row, i]
-            doubted = weights[i] * (chance / evidence if evidence > chance else 1.0)
+            doubted = weights[i] * ((chance / evidence) ** 2 if evidence > chance else 1.0)
             weights[i] -= doubted
             weights[rule.zero] += doubted

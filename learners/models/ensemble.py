@@ -31,10 +31,10 @@ class Ensemble:
         self.models = resolve_models(models)
         self.outputs = 1 + len(self.models)
         self._width = len(design.names)
-        self._members = [
+        self.members = [
             model.build(table, f"{name}.{place}.{model.kind}", design) for place, model in enumerate(self.models)
         ]
-        self._linear = {place: member for place, member in enumerate(self._members) if isinstance(member, Linear)}
+        self._linear = {place: member for place, member in enumerate(self.members) if isinstance(member, Linear)}
         self._blend = None
         if len(self.models) > 1:
             zero = next((place for place, model in enumerate(self.models) if model.kind == "zero"), None)
@@ -44,14 +44,13 @@ class Ensemble:
     def run(self, ops: Ops, slot: Ints, x: Floats2) -> Floats2:
         """On each prediction's line, the blend and then each member. A label's line of `x` holds what was served."""
         assert x.shape == (len(ops.row), self._width), f"x has shape {x.shape}"
-        out = np.zeros((len(x), self.outputs))
-        served = np.concatenate([member.run(ops, x)[:, :1] for member in self._members], axis=1)
-        out[:, 1:] = served
         if self._blend is None:
-            out[:, :1] = served
-        else:
-            self._served.exchange(ops.learn, ops.row, slot, served)
-            self._blend.run(ops, served, out)
+            return self.members[0].run(ops, x)[:, :1].repeat(2, axis=1)
+        out = np.zeros((len(x), self.outputs))
+        served = np.concatenate([member.run(ops, x)[:, :1] for member in self.members], axis=1)
+        out[:, 1:] = served
+        self._served.exchange(ops.learn, ops.row, slot, served)
+        self._blend.run(ops, served, out)
         return out
 
     def run_with_snapshots(self, ops: Ops, slot: Ints, x: Floats2, after: Ints) -> tuple[Floats2, Snapshots]:
@@ -62,7 +61,7 @@ class Ensemble:
         snapshots = Snapshots(np.zeros((len(after), len(self.models))), np.zeros((len(after), self._width)))
         parts, start = [], 0
         for line, stop in enumerate([*(after + 1).tolist(), len(x)]):
-            parts.append(self.run(Ops(*(array[start:stop] for array in ops)), slot[start:stop], x[start:stop]))
+            parts.append(self.run(Ops._make(array[start:stop] for array in ops), slot[start:stop], x[start:stop]))
             start = stop
             if line < len(after):
                 snapshots.weights[line] = self.weights(ops.row[stop - 1])

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from learners.decay import Decay, retention
 from learners.jit import helper, kernel
-from learners.models.base import LARGEST, Design, Model
+from learners.limits import LARGEST, teaches
+from learners.models.base import Design, Model
 from learners.models.cholesky import solve_in_place
 from learners.ops import Ops
+from learners.shortcut import Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3, Ints2
 from state.table import Table
 
@@ -34,7 +36,7 @@ class RidgeSettings(Model, frozen=True, kw_only=True, tag="ridge"):
     shrinkage: float = 10.0
     smoothness: float = 10.0
     sign_shrinkage: float = 0.5
-    intercept: bool = False
+    intercept: bool | None = None
     solve_every: int = 64
 
     def __post_init__(self) -> None:
@@ -118,15 +120,16 @@ class Ridge:
             float(settings.shrinkage * design.overlap),
             float(settings.smoothness * design.overlap),
             float(settings.sign_shrinkage),
-            bool(settings.intercept),
+            bool(design.intercept if settings.intercept is None else settings.intercept),
             int(settings.solve_every),
             neighbours.reshape(-1, 2),
         )
+        self._run = Shortcut(_run_ridge)
         self._scratch = Scratch(np.zeros((width, width)), np.zeros(width), np.zeros(width))
 
     def run(self, ops: Ops, x: Floats2) -> Floats2:
         out = np.zeros((len(x), 1))
-        _run_ridge(self._state.arrays, self._rule, self._scratch, ops, x, out)
+        self._run(ops, x, self._state.arrays, self._rule, self._scratch, out)
         return out
 
     def coefficients(self, row: int) -> Floats:
@@ -134,12 +137,12 @@ class Ridge:
 
 
 @kernel
-def _run_ridge(state: State, rule: Rule, scratch: Scratch, ops: Ops, x: Floats2, out: Floats2) -> None:
+def _run_ridge(ops: Ops, x: Floats2, state: State, rule: Rule, scratch: Scratch, out: Floats2) -> None:
     for op in range(len(ops.row)):
         row = ops.row[op]
         if not ops.learn[op]:
             out[op, 0] = _predict(state.centre[row], state.coefficients[row], x[op])
-        elif 0 < ops.weight[op] < LARGEST and abs(ops.label[op]) < LARGEST:
+        elif teaches(ops.label[op], ops.weight[op]):
             _hold(state, rule, row, x[op], ops.label[op], ops.weight[op], ops.ts_us[op])
             tally = state.tally[row]
             events = tally.weight * tally.weight / max(tally.squared_weight, _VANISHED)
@@ -190,7 +193,10 @@ def _hold(state: State, rule: Rule, row: int, x: Floats, label: float, weight: f
         share = weight / tally.weight
         weight *= past / tally.weight
         for i in range(len(centre)):
-            centre[i] += share * deviation[i]
+            moved = centre[i] + share * deviation[i]
+            # The mean of a stuck feature stalls a rounding error short of it. That gap must not pass for a signal.
+            deviation[i] = 0.0 if moved == centre[i] else deviation[i]
+            centre[i] = moved
         for i in range(len(x)):
             if math.isnan(centre[1 + i]) and abs(x[i]) < LARGEST:
                 centre[1 + i] = x[i]
