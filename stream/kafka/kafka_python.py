@@ -16,6 +16,7 @@ from stream.kafka.placement import partition_of
 from stream.records import Records
 
 CALL_TIMEOUT_MS = 30_000
+_JOIN_POLL_MS = 3000
 
 
 @contextmanager
@@ -198,7 +199,7 @@ class _Member(_Reader):
             polled = super().poll(timeout_s)
         else:
             # A join that ends between polls is thrown away, so short polls could rejoin for ever.
-            self._consumer._coordinator.poll(timeout_ms=CALL_TIMEOUT_MS)
+            self._consumer._coordinator.poll(timeout_ms=_JOIN_POLL_MS)
             polled = Polled()
         # Taken now, not at commit: after an eviction it would read generation -1, which the broker doesn't fence.
         membership = self._consumer.group_metadata()
