@@ -81,7 +81,7 @@ def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT_VERSION", 99)
         sealed = saved()[0].encode()
-    with pytest.raises(CheckpointError, match="format 99.*upgrade"):
+    with pytest.raises(CheckpointError, match=r"format 99.*upgrade"):
         Manifest.decode(sealed)
 
 
