@@ -21,7 +21,7 @@ class TickColumns(NamedTuple):
     ask_size: Floats
 
     def part(self, span: slice) -> "TickColumns":
-        return self if span.stop - span.start == len(self.ts_us) else self._make(column[span] for column in self)
+        return self if span.stop - span.start == len(self.ts_us) else TickColumns._make(column[span] for column in self)
 
 
 # A sample's role.
