@@ -1,0 +1,112 @@
+"""`driftline replay`."""
+
+import gc
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from state.errors import DriftlineError, UsageError
+from state.stores.folder import FolderStore
+from stream.cli.terminal import compile_notice, reading_progress, say, spell
+from stream.config import load_config
+from stream.files import read_records
+from stream.files.lines import check_readable
+from stream.records import Outputs
+from stream.replay.folder import OutputFolder, encode_lines
+from stream.replay.run import Replay, input_settings
+from stream.settings import Definition, SettingsChangedError
+from stream.task import Task
+
+_SHOWN_ENTRIES = 12
+
+
+def replay_files(config: Path, files: list[Path], out: Path | None, state: Path | None, pipeline: str | None) -> None:
+    definition = load_config(config).pipeline(pipeline).definition
+    for path in files:
+        check_readable(path)
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        stack.enter_context(compile_notice())
+        store = stack.enter_context(_claimed(state)) if state else None
+        stored = _stored_task(store, definition) if store else None
+        task = stored or Task(definition)
+        folder = stack.enter_context(OutputFolder(out, files, staged=bool(stored))) if out else None
+        replay = Replay(task, folder.publish if folder else _print_predictions)
+        gc.freeze()
+        try:
+            with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
+                replay.run(read_records(files, input_settings(task.definition), on_read), final=store is None)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
+            if store:
+                raise DriftlineError("the reader of the predictions left early, so the state was not saved.") from None
+            return
+        summary = replay.summary()
+        if folder:
+            folder.write_summary(summary)
+        replay.tally.require_mostly_accepted()
+        if store:
+            # Outputs first: a crash in between repeats them, where the other order would lose them.
+            if folder:
+                folder.keep()
+            elif stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+                os.fsync(sys.stdout.fileno())
+            store.save(task.changes())
+    tally = replay.tally
+    say(
+        f"Accepted {tally.accepted:,} events and rejected {tally.rejected.total():,}; made {tally.predictions:,} "
+        f"predictions and raised {tally.alarms.total():,} drift alarms, in {time.perf_counter() - started:.1f} s."
+    )
+    for reason, _ in tally.rejected.most_common():
+        say(f"  rejected {tally.describe(reason)}")
+    for line in [f"The results are in {out}."] if out else _outline(summary["model"], "  "):
+        say(line)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[FolderStore]:
+    store = FolderStore(folder)
+    try:
+        store.claim()
+    except OSError as error:
+        raise UsageError(f"can't keep state in {folder}: {error.strerror}") from None
+    try:
+        yield store
+    finally:
+        store.release()
+
+
+def _stored_task(store: FolderStore, wanted: Definition) -> Task | None:
+    checkpoint = store.load()
+    try:
+        return Task.restore(checkpoint, wanted) if checkpoint else None
+    except SettingsChangedError as error:
+        raise UsageError(f"{error}. Change it back to resume {store.folder}, or give --state a new folder.") from None
+
+
+def _print_predictions(outputs: Outputs) -> None:
+    unwritten = memoryview(encode_lines(outputs.predictions))
+    while unwritten:  # Under `python -u` a write can be partial.
+        unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+    sys.stdout.buffer.flush()
+
+
+def _outline(summary: dict[str, Any] | list[Any], indent: str) -> Iterator[str]:
+    """Plain values on one line, and each nested part below it."""
+    entries = list(summary.items()) if isinstance(summary, dict) else [("", value) for value in summary]
+    if plain := [f"{name} {spell(value)}".strip() for name, value in entries if not isinstance(value, dict | list)]:
+        yield indent + ", ".join(plain)
+    nested = [(name, value) for name, value in entries if value and isinstance(value, dict | list)]
+    for name, value in nested[:_SHOWN_ENTRIES]:
+        lines = list(_outline(value, indent + "  " * bool(name)))
+        if name and len(lines) == 1:
+            yield f"{indent}{name}: {lines[0].strip()}"
+        else:
+            yield from [f"{indent}{name}:"] * bool(name) + lines
+    if len(nested) > _SHOWN_ENTRIES:
+        yield f"{indent}and {len(nested) - _SHOWN_ENTRIES:,} more, which --out writes to summary.json"

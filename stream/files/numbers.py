@@ -1,0 +1,77 @@
+"""Numbers as spreadsheets write them, respelled as JSON writes them. Only text is moved, so no digit is lost."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from state.errors import UsageError
+from stream.decoding.settings import InputSettings
+
+_PLAIN = msgspec.json.Decoder(list[float])
+_CURRENCY = "$€£¥₹ \u00a0\u202f"
+_GROUPING = " '\u2019\u00a0\u202f"
+_SPELLINGS = {
+    mark: re.compile(
+        rf"(?P<sign>[-+]?)(?=[{mark}]?\d)(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+"
+        rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}})(?:[{mark}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class NumberReader:
+    """Reads one file, whose decimal mark is declared or is settled by the numbers that can be read only one way."""
+
+    def __init__(self, settings: InputSettings, delimiter: str) -> None:
+        self._mark = None if settings.decimal_mark == "auto" else str(settings.decimal_mark)
+        self._point_is_usual = delimiter != ";"
+
+    def respell(self, columns: Sequence[list[str]], where: Callable[[int], str]) -> None:
+        """Change the cells in place. One that is no number stays as it is, for the decoder to judge."""
+        unusual = [column for column in columns if not _plain(column)]
+        if self._mark is None:
+            self._settle_mark(columns, where)
+        for column in columns if self._mark == "," else unusual:
+            column[:] = [_respelled(cell, self._mark or ".") or cell for cell in column]
+
+    def _settle_mark(self, columns: Sequence[list[str]], where: Callable[[int], str]) -> None:
+        doubt = None
+        for row, cells in enumerate(zip(*columns, strict=True)):
+            for cell in cells:
+                if "." not in cell and "," not in cell:
+                    continue
+                with_point, with_comma = _respelled(cell, "."), _respelled(cell, ",")
+                if with_point and with_comma:
+                    if doubt is None and ("," in cell or not self._point_is_usual):
+                        doubt = f"{where(row)}: {cell!r} could be {with_point} or {with_comma}"
+                elif with_point or with_comma:
+                    # One stray cell must not change how a file with the usual mark is read.
+                    if with_comma and self._point_is_usual and any(map(_shows_point, columns)):
+                        continue
+                    self._mark = "." if with_point else ","
+                    return
+        if doubt:
+            raise UsageError(f'{doubt}: set input.decimal_mark to "." or ",".')
+
+
+def _shows_point(column: list[str]) -> bool:
+    return any(_respelled(cell, ".") and not _respelled(cell, ",") for cell in column)
+
+
+def _plain(column: list[str]) -> bool:
+    filled = list(filter(None, column))
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return len(_PLAIN.decode(f"[{','.join(filled)}]")) == len(filled)
+    return False
+
+
+def _respelled(cell: str, mark: str) -> str | None:
+    match = _SPELLINGS[mark].fullmatch(cell.strip(_CURRENCY).replace("\u2212", "-"))
+    if not match:
+        return None
+    sign, whole, fraction, exponent = match.groups("")
+    digits = "".join(filter(str.isdigit, whole)).lstrip("0") or "0"
+    return f"{sign.strip('+')}{digits}{'.' * bool(fraction)}{fraction}{exponent}"

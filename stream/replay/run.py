@@ -1,0 +1,60 @@
+"""Drives a task over batches of records."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from stream.decoding.settings import InputSettings
+from stream.records import Clock, Kind, Outputs, Records
+from stream.replay.tally import Tally
+from stream.settings import Definition
+from stream.task import Task
+
+
+class Replay:
+    def __init__(self, task: Task, publish: Callable[[Outputs], object]) -> None:
+        self.task = task
+        self.tally = Tally()
+        self._publish = publish
+        self._last_us = 0
+
+    def run(self, batches: Iterable[Records], final: bool = True) -> None:
+        """With `final`, no event will follow, so whatever is open closes."""
+        with _rare_collections():
+            for records in batches:
+                self._process(records)
+                if self.tally.hopeless:
+                    break
+            if final:
+                clock = msgspec.json.encode(Clock(self._last_us, final=True))
+                self._process(Records.of([clock], first=self.task.stamp.offset, kind=Kind.CLOCK))
+
+    def summary(self) -> dict[str, Any]:
+        """The counts are this run's. `model` covers all that the state has seen."""
+        return {**self.tally.summary(), "model": self.task.pipeline.summary()}
+
+    def _process(self, records: Records) -> None:
+        outputs = self.task.process(records)
+        if outputs.predictions:
+            self._last_us = getattr(outputs.predictions[-1], "ts_us", self._last_us)
+        self.tally.add(outputs)
+        self._publish(outputs)
+
+
+def input_settings(definition: Definition) -> InputSettings:
+    settings: InputSettings = definition.settings().input
+    return settings
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A batch's objects die by reference count, so looking for cycles among them is wasted work."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
