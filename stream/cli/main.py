@@ -1,7 +1,8 @@
 """The commands, and how their failures reach the user."""
 
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -51,6 +52,7 @@ def _options(
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app(prog_name="driftline")
     except DriftlineError as error:

@@ -69,11 +69,13 @@ class TimeReader:
         return self._unit_ns or (10**9 if size < 10**11 else 10**6 if size < 10**14 else 10**3 if size < 10**17 else 1)
 
     def _whole_numbers_of_one_unit(self, values: list[Any]) -> Ints | None:
-        if self._format or set(map(type, values)) != {int}:
+        kinds = set(map(type, values))
+        digits = kinds == {str} and max(map(len, values)) < 20 and "".join(values).encode().isdigit()
+        if self._format or not (digits or kinds == {int}):
             return None
         try:
-            numbers = np.fromiter(values, np.int64, len(values))
-        except OverflowError:
+            numbers = np.fromiter(map(int, values) if digits else values, np.int64, len(values))
+        except (OverflowError, ValueError):
             return None
         low, high = int(numbers.min()), int(numbers.max())
         scale = self._scale(high)

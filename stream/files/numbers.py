@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them, respelled as JSON writes them. Only text is moved, so no digit is lost."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from state.errors import UsageError
 from stream.decoding.settings import InputSettings
 
 _PLAIN = msgspec.json.Decoder(list[float])
+_ENOUGH_VOTES = 100
 _CURRENCY = "$€£¥₹ \u00a0\u202f"
 _GROUPING = " '\u2019\u00a0\u202f"
 _SPELLINGS = {
@@ -39,26 +41,21 @@ class NumberReader:
 
     def _settle_mark(self, columns: Sequence[list[str]], where: Callable[[int], str]) -> None:
         doubt = None
-        for row, cells in enumerate(zip(*columns, strict=True)):
+        votes: Counter[str] = Counter()
+        marked = [column for column in columns if re.search("[.,]", "".join(column))]
+        for row, cells in enumerate(zip(*marked, strict=True)):
             for cell in cells:
-                if "." not in cell and "," not in cell:
-                    continue
                 with_point, with_comma = _respelled(cell, "."), _respelled(cell, ",")
-                if with_point and with_comma:
-                    if doubt is None and ("," in cell or not self._point_is_usual):
-                        doubt = f"{where(row)}: {cell!r} could be {with_point} or {with_comma}"
-                elif with_point or with_comma:
-                    # One stray cell must not change how a file with the usual mark is read.
-                    if with_comma and self._point_is_usual and any(map(_shows_point, columns)):
-                        continue
-                    self._mark = "." if with_point else ","
-                    return
-        if doubt:
+                if bool(with_point) != bool(with_comma):
+                    votes["." if with_point else ","] += 1
+                elif with_point != with_comma and ("," in cell or not self._point_is_usual):
+                    doubt = doubt or f"{where(row)}: {cell!r} could be {with_point} or {with_comma}"
+            if votes.total() >= _ENOUGH_VOTES:
+                break
+        if votes:  # A majority, so that one stray cell can't change how the rest is read.
+            self._mark = "." if votes["."] >= votes[","] else ","
+        elif doubt:
             raise UsageError(f'{doubt}: set input.decimal_mark to "." or ",".')
-
-
-def _shows_point(column: list[str]) -> bool:
-    return any(_respelled(cell, ".") and not _respelled(cell, ",") for cell in column)
 
 
 def _plain(column: list[str]) -> bool:

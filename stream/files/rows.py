@@ -36,7 +36,7 @@ class RowReader:
         for block in blocks:
             if not block.lines:
                 continue
-            text = b"\n".join(block.lines).decode(errors="surrogateescape")
+            text = b"\n".join(block.lines).replace(b"\0", b" ").decode(errors="surrogateescape")
             lines, first = waiting + text.split("\n"), block.first - len(waiting)
             if not waiting and (columns := self._regular_columns(text, lines)):
                 numbers = range(first, first + len(lines))

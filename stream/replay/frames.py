@@ -59,7 +59,6 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
 
 def _polars_records(frame: Any) -> Iterator[Records]:
     frame = frame.rename(dict(zip(frame.columns, field_names(frame.columns, TICK_FIELDS, _SOURCE), strict=True)))
-    frame = frame.select(name for name in frame.columns if name in TICK_FIELDS.known) if "ts" in frame else frame
     for start in range(0, len(frame), _BATCH_ROWS):
         yield Records.of(frame.slice(start, _BATCH_ROWS).write_ndjson().encode().splitlines(), _SOURCE, start)
 

@@ -1,0 +1,99 @@
+"""`driftline demo`."""
+
+import shlex
+import shutil
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from state.errors import UsageError
+from stream.cli.terminal import compile_notice
+from stream.config import parse_config
+from stream.demo import SimulatedMarket
+from stream.pipelines.forecast.messages import Alarm, Report
+from stream.records import Outputs, Records
+from stream.task import Task
+
+CONFIG = """\
+[pipelines.demo]
+kind = "forecast"
+topic = "simulated-ticks"
+horizon = 5  # Ticks ahead. A duration such as "2s" also works.
+"""
+_STEPS_PER_ROW = 2000
+_PAUSE_S = 0.4
+
+
+def show_demo(folder: Path, seed: int) -> None:
+    market, console = SimulatedMarket(seed), Console(highlight=False, markup=False)
+    lines, width = market.lines(), len(market.symbols)
+    config = _leave(folder / "config.toml", CONFIG.encode())
+    ticks = _leave(folder / f"simulated-{seed}.jsonl", b"\n".join([*lines, b""]))
+    console.print(
+        f"A simulated market (seed {seed}), not real data: {width} symbols, {market.steps:,} quotes each. "
+        f"Book imbalance predicts the next move. At quote {market.change_at:,} that link reverses and volatility "
+        "doubles. The model starts from nothing and is not told.\n"
+    )
+    task = Task(parse_config(tomllib.loads(CONFIG)).pipeline().definition)
+    with compile_notice():
+        task.pipeline.warm_up(task.definition.settings())
+    table = Table("Quotes", "Regime", "Recent skill", "90% band covers", "Drift alarms")
+    alarms: list[Alarm] = []
+    with Live(table, console=console, auto_refresh=False) as live:
+        for start in range(0, market.steps, _STEPS_PER_ROW):
+            end = start + _STEPS_PER_ROW
+            outputs = task.process(Records.of(lines[start * width : end * width], "simulated", start * width))
+            raised = [record for record in outputs.drift if isinstance(record, Alarm)]
+            alarms += raised
+            table.add_row(
+                f"{end:,}",
+                "calm" if end <= market.change_at else "reversed",
+                _latest_mean(outputs, "recent_skill"),
+                _latest_mean(outputs, "recent_coverage"),
+                f"{len(raised)}: {', '.join(sorted({alarm.watching for alarm in raised}))}" if raised else "none",
+                style="bold red" if raised else None,
+            )
+            if console.is_terminal:
+                live.refresh()
+                time.sleep(_PAUSE_S)
+    console.print("\nSkill is R squared against forecasting zero, scored before each outcome is learned.")
+    changed_us = market.time_us(market.change_at)
+    if later := [alarm.ts_us - changed_us for alarm in alarms if alarm.ts_us >= changed_us]:
+        delay = min(later) // (market.time_us(1) - market.time_us(0))
+        console.print(f"The first drift alarm after the change came {delay:,} quotes later.")
+    _print_next_steps(config, ticks, shlex.quote(str(folder / "results")))
+
+
+def _latest_mean(outputs: Outputs, figure: str) -> str:
+    latest = {record.symbol: getattr(record, figure) for record in outputs.drift if isinstance(record, Report)}
+    known = [value for value in latest.values() if value is not None]
+    return f"{sum(known) / len(known):.1%}" if known else "-"
+
+
+def _leave(path: Path, content: bytes) -> str:
+    """Write a file to try, unless one is there: the user may have edited it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"can't write {path}: {error.strerror}. Pick another folder with --dir.") from None
+    return shlex.quote(str(path))
+
+
+def _print_next_steps(config: str, ticks: str, results: str) -> None:
+    command = "driftline" if shutil.which("driftline") else f"{shlex.quote(sys.executable)} -m stream"
+    print(
+        f"\nTry next, on these quotes or a file of your own:\n"
+        f"  {command} check {config} {ticks}\n"
+        f"  {command} replay {config} {ticks} --out {results}\n"
+        f"With Kafka and Redis running (`make up` in a checkout starts them):\n"
+        f"  {command} feed {config} {ticks}\n"
+        f"  {command} run {config}\n"
+        f"  {command} tail {config} --from-start"
+    )
