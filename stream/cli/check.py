@@ -57,9 +57,8 @@ def _examine(pipeline: PipelineConfig, batches: Iterable[Records], source: str, 
         examined += len(records)
         if examined >= count:
             break
-    _show(
-        f"In {examined:,} records of {source}: {tally.accepted:,} events understood, {tally.rejected.total():,} rejected."
-    )
+    rejected = tally.rejected.total()
+    _show(f"In {examined:,} records of {source}: {tally.accepted:,} events understood, {rejected:,} rejected.")
     for event in events:
         _show(f"  {_written_time(event)}{_json({name: value for name, value in event.items() if value is not None})}")
     for reason, _ in tally.rejected.most_common():

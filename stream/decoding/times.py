@@ -65,7 +65,7 @@ class TimeReader:
         return time_us
 
     def _scale(self, number: int | Decimal) -> int:
-        size = abs(number)
+        size = abs(int(number))
         return self._unit_ns or (10**9 if size < 10**11 else 10**6 if size < 10**14 else 10**3 if size < 10**17 else 1)
 
     def _whole_numbers_of_one_unit(self, values: list[Any]) -> Ints | None:
