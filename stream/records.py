@@ -90,6 +90,12 @@ class Outputs:
     alarms: Counter[str] = field(default_factory=Counter)
     """Drift alarms by what they watch: one of a fixed set of words, such as "error" or "feature"."""
 
+    def keyed(self, stream: str) -> tuple[Sequence[str], Sequence[msgspec.Struct]]:
+        """The keys and messages of "predictions", "drift" or "rejected"."""
+        if stream == "rejected":
+            return [f"{one.source}/{one.partition}" for one in self.rejected], self.rejected
+        return (self.drift_keys, self.drift) if stream == "drift" else (self.prediction_keys, self.predictions)
+
     def reject(self, records: Records, record: int, index: int, reason: str, detail: str) -> None:
         """Reject event `index` of the record at position `record` in the batch."""
         value = records.values[record]

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -142,7 +143,8 @@ class _Reader:
     @_translated()
     def poll(self, timeout_s: float) -> Polled:
         try:
-            fetched = self._consumer.poll(1000 * timeout_s)
+            # Given buffered records, `poll` fetches ahead at once, and what arrives later waits a whole extra turn.
+            fetched = self._consumer._fetcher.fetched_records()[0] or self._consumer.poll(1000 * timeout_s)
         except errors.OffsetOutOfRangeError as error:
             self._consumer.pause(*error.args[0])
             return Polled(out_of_range=[Address(*partition) for partition in error.args[0]])
@@ -241,10 +243,11 @@ class _Producer:
     def send(self, messages: Messages) -> None:
         topic, keys, values, partition = messages
         send, count = self._producer.send, len(self._producer.partitions_for(topic))
-        self._unconfirmed += [
-            send(topic, value, key, None, partition_of(key, count) if partition is None else partition)
-            for key, value in zip(keys, values, strict=True)
-        ]
+        places = [partition_of(key, count) for key in keys] if partition is None else [partition] * len(keys)
+        if self._producer.config["transactional_id"]:
+            for place in set(places):  # All in one request. Left to `send`, the first would go alone.
+                self._producer._transaction_manager.maybe_add_partition_to_transaction(TopicPartition(topic, place))
+        self._unconfirmed += map(send, repeat(topic), values, keys, repeat(None), places)
 
     @_translated()
     def confirm(self) -> None:

@@ -1,10 +1,11 @@
 """The commit protocol: outputs and input offsets become visible together, or not at all."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import msgspec
 
-from stream.config import PipelineConfig
+from stream.config import OUTPUT_STREAMS, PipelineConfig
 from stream.kafka.client import Address, Messages, Position, Producer
 from stream.records import Outputs
 from stream.task import Stamp
@@ -25,14 +26,12 @@ def commit(
     producer.commit()
 
 
-def as_messages(pipeline: PipelineConfig, outputs: Outputs) -> Iterator[Messages]:
-    for stream, keys, values in (
-        ("predictions", outputs.prediction_keys, outputs.predictions),
-        ("drift", outputs.drift_keys, outputs.drift),
-        ("rejected", [f"{one.source}/{one.partition}" for one in outputs.rejected], outputs.rejected),
-    ):
-        if values:
-            yield Messages(pipeline.output_topic(stream), list(map(str.encode, keys)), list(map(_encode, values)))
+def as_messages(pipeline: PipelineConfig, *outputs: Outputs) -> Iterator[Messages]:
+    for stream in OUTPUT_STREAMS:
+        keys, values = zip(*(each.keyed(stream) for each in outputs), strict=True)
+        if any(values):
+            encoded = list(map(str.encode, chain(*keys))), list(map(_encode, chain(*values)))
+            yield Messages(pipeline.output_topic(stream), *encoded)
 
 
 def as_position(stamp: Stamp) -> Position:

@@ -124,7 +124,7 @@ class Worker:
                 if records and partition.task:
                     done.append((partition, partition.task, partition.task.process(records)))
         if done:
-            messages = (batch for _, _, outputs in done for batch in as_messages(self.pipeline, outputs))
+            messages = as_messages(self.pipeline, *(outputs for _, _, outputs in done))
             session.commit(messages, {partition.address: as_position(task.stamp) for partition, task, _ in done})
             self.commits += 1
             for partition, task, outputs in done:
