@@ -1,0 +1,1 @@
+"""Whether a model still works: drift alarms and running scores."""

@@ -1,0 +1,1 @@
+"""How far an outcome may fall from its forecast."""
