@@ -2,5 +2,16 @@
 
 from learners.estimators.regressor import Regressor
 from learners.estimators.statistics import Autocorrelation, Covariance, Mean, Sum, Variance
+from learners.estimators.uncertainty import ConformalBand, Drift, VolatilityForecast
 
-__all__ = ["Autocorrelation", "Covariance", "Mean", "Regressor", "Sum", "Variance"]
+__all__ = [
+    "Autocorrelation",
+    "ConformalBand",
+    "Covariance",
+    "Drift",
+    "Mean",
+    "Regressor",
+    "Sum",
+    "Variance",
+    "VolatilityForecast",
+]

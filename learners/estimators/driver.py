@@ -97,9 +97,10 @@ class Driver(Generic[SomeLearner]):
         checked = (inputs.weights(weights, count), labels, inputs.times(ts_us, count, self._timed))
         return Ops(np.ones(count, np.bool_), self._rows(keys, count, admit=True), *checked)
 
-    def predict_learn(self, x: Floats2, events: Ops, column: int) -> Floats:
+    def predict_learn(self, x: Floats2, events: Ops, column: int | slice) -> Floats:
         count = len(x)
-        learn, out = np.tile([False, True], min(count, _EVENTS_PER_CALL)), np.empty(count)
+        learn = np.tile([False, True], min(count, _EVENTS_PER_CALL))
+        out = np.empty((count, *np.empty(self._learner.outputs)[column].shape))
         for start in range(0, count, _EVENTS_PER_CALL):
             part = slice(start, start + _EVENTS_PER_CALL)
             lines = x[part].repeat(2, axis=0)

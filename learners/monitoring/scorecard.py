@@ -32,7 +32,9 @@ class Scores(NamedTuple):
     def record(self, index: int = 0) -> dict[str, float | None]:
         """One element of each array by name, with None for NaN."""
         figures = (column[index].item() for column in self)
-        return {name: None if math.isnan(figure) else figure for name, figure in zip(self._fields, figures, strict=True)}
+        return {
+            name: None if math.isnan(figure) else figure for name, figure in zip(self._fields, figures, strict=True)
+        }
 
 
 class Reports(NamedTuple):
