@@ -69,8 +69,8 @@ class State(NamedTuple):
 class DriftDetector:
     """Watches `width` series for each key, with a budget of one false alarm in 100,000 points of a stable series.
 
-    `overlap` is how many consecutive labels share a return: the horizon in ticks, or 1 where there is none or it
-    isn't known. It only lengthens the blocks; the correlation itself is measured. A series starts afresh after an alarm.
+    `overlap` is how many consecutive labels share a return: the horizon in ticks, or 1 if none or unknown.
+    It only lengthens the blocks; the correlation itself is measured. A series starts afresh after an alarm.
     """
 
     def __init__(self, table: Table, name: str, width: int, overlap: int = 1) -> None:

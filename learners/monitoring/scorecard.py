@@ -58,7 +58,7 @@ class Scorecard:
         self._no_reports = Reports(np.empty(0, np.int64), _scores(np.empty((0, *_SHAPE))))
 
     def run(self, rows: Ints, forecast: Floats, label: Floats, lower: Floats, upper: Floats) -> Reports:
-        """Score what was served. A line with no forecast or label is skipped; one with no band leaves coverage alone."""
+        """Score what was served. A line with no forecast or label is skipped; with no band, only coverage is."""
         lines, sums = np.empty(len(rows), np.int64), np.empty((len(rows), *_SHAPE))
         count = _run_scorecard(
             self._state.arrays, rows, forecast, label, lower, upper, self._report_every, self._decay, lines, sums

@@ -78,6 +78,9 @@ class Producer(Protocol):
 
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None: ...
     def commit(self) -> None: ...
+    def expect(self, more: bool) -> None:
+        """A hint between transactions: whether another is likely at once, and worth preparing during the poll."""
+
     def close(self) -> None: ...
 
 

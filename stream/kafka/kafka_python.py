@@ -227,6 +227,8 @@ class _Producer:
     def __init__(self, producer: Any) -> None:
         self._producer = producer
         self._unconfirmed: list[Any] = []
+        self._written: set[Any] = set()
+        self._open = False
 
     def fence(self) -> None:
         try:
@@ -237,16 +239,33 @@ class _Producer:
 
     @_translated()
     def begin(self) -> None:
-        self._producer.begin_transaction()
+        if not self._open:
+            self._producer.begin_transaction()
+        self._open, self._written = True, set()
+
+    @_translated()
+    def expect(self, more: bool) -> None:
+        if more and not self._open:
+            likely = self._written
+            self.begin()
+            self._enrol(likely)
+            self._producer._sender.wakeup()
+        elif self._open and not more:
+            self.commit()
+
+    def _enrol(self, partitions: set[Any]) -> None:
+        """All in one request. Left to `send`, the first would go alone."""
+        self._written |= partitions
+        for partition in partitions:
+            self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
 
     @_translated()
     def send(self, messages: Messages) -> None:
         topic, keys, values, partition = messages
         send, count = self._producer.send, len(self._producer.partitions_for(topic))
         places = [partition_of(key, count) for key in keys] if partition is None else [partition] * len(keys)
-        if self._producer.config["transactional_id"]:
-            for place in set(places):  # All in one request. Left to `send`, the first would go alone.
-                self._producer._transaction_manager.maybe_add_partition_to_transaction(TopicPartition(topic, place))
+        if self._open:
+            self._enrol({TopicPartition(topic, place) for place in set(places)})
         self._unconfirmed += map(send, repeat(topic), values, keys, repeat(None), places)
 
     @_translated()
@@ -266,6 +285,7 @@ class _Producer:
     @_translated()
     def commit(self) -> None:
         self._await(self._producer._transaction_manager.begin_commit())
+        self._open = False
 
     def _await(self, request: Any) -> None:
         """What the library's own methods do with such a request, except that they would wait for ever."""

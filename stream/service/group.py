@@ -23,12 +23,15 @@ class Session:
             for partition in polled.assigned:
                 self._close_producer()
                 self._producer = self._client.producer(f"{self._group}.{partition}")
+        elif self._producer and not polled.batches:
+            self._producer.expect(more=False)
         return polled
 
     def commit(self, messages: Iterable[Messages], offsets: Mapping[Address, Position]) -> None:
         assert self._producer is not None
         assert self._membership is not None
         commit(self._producer, messages, offsets, self._membership)
+        self._producer.expect(more=True)
 
     def close(self) -> None:
         self._close_producer()
