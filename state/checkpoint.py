@@ -140,7 +140,10 @@ class Journal:
         keys = {name: np.full(entry.rows, None) for name, entry in manifest.tables.items()}
         for name, table in self._tables.items():
             table.reach(manifest.tables[name].rows)
-        for entry, sealed in zip(manifest.chunks, checkpoint.chunks, strict=True):
+        chunks = iter(checkpoint.chunks)
+        for entry in manifest.chunks:
+            if (sealed := next(chunks, None)) is None:
+                raise CheckpointError(f"the state is incomplete: chunk {entry.name} is missing")
             chunk = msgspec.msgpack.decode(unseal(sealed, f"chunk {entry.name}"), type=Chunk)
             if chunk.name != entry.name:
                 raise CheckpointError(f"chunk {entry.name} is damaged: it holds another chunk's rows")

@@ -43,6 +43,8 @@ class Table:
         self.changed: Bools = np.zeros(1, np.bool_)
         self.uses = 0
         self.evictions = 0
+        self.departed: list[str] | None = None
+        """Whoever sets this to a list hears of each key that is deleted."""
         self._free: list[int] = []
         self._blocks: list[Block[Any]] = []
         self._last_use = self.add("last_use", Fixed(np.int64))
@@ -134,6 +136,8 @@ class Table:
             key, self.keys[row] = self.keys[row], None
             assert key is not None, f"row {row} is already free"
             del self.rows[key]
+            if self.departed is not None:
+                self.departed.append(key)
             heapq.heappush(self._free, row)
         for column in self.columns.values():
             column.clear(rows)

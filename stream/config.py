@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from state.errors import UsageError
+from stream.pipelines import Needs, pipeline_class
 from stream.settings import Definition, parse_section, suggestion
 
 OUTPUT_STREAMS = ("predictions", "drift", "rejected")
@@ -27,12 +29,14 @@ class KafkaConfig(Section, frozen=True):
     client: Literal["kafka-python"] = "kafka-python"
     session_timeout_s: Annotated[float, Meta(ge=1, le=300)] = 8.0
     batch_records: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    snapshot_every_s: Annotated[float, Meta(gt=0)] = 600.0
 
 
 class RedisConfig(Section, frozen=True):
     url: str = "redis://127.0.0.1:6379/0"
     prefix: Topic = "driftline"
     checkpoint_every_s: Annotated[float, Meta(gt=0)] = 5.0
+    max_outage_s: Annotated[float, Meta(gt=0)] = 900.0
 
 
 class MetricsConfig(Section, frozen=True):
@@ -43,7 +47,9 @@ class MetricsConfig(Section, frozen=True):
 class Wiring(Section, frozen=True):
     """The settings of a pipeline that don't affect its model."""
 
-    topic: Topic | None = None
+    topic: Topic | Annotated[tuple[Topic, ...], Meta(min_length=1)] | None = None
+    label_topic: Topic | None = None
+    merge: bool | None = None
     group: Topic | None = None
     predictions_topic: Topic | None = None
     drift_topic: Topic | None = None
@@ -64,10 +70,28 @@ class PipelineConfig:
     definition: Definition
 
     @property
-    def topic(self) -> str:
-        if self.wiring.topic is None:
+    def source_topics(self) -> list[str]:
+        """Those of events, and then that of labels."""
+        topic, labels = self.wiring.topic, self.wiring.label_topic
+        if topic is None:
             raise UsageError(f"pipelines.{self.name}: `topic` must be set to use Kafka.")
-        return self.wiring.topic
+        return list(dict.fromkeys([*([topic] if isinstance(topic, str) else topic), *filter(None, [labels])]))
+
+    @property
+    def topic(self) -> str:
+        return self.source_topics[0]
+
+    @cached_property
+    def needs(self) -> Needs:
+        return pipeline_class(self.definition.kind).needs(self.definition.settings())
+
+    @property
+    def sequencer_group(self) -> str:
+        return f"{self.group}.sequencer"
+
+    def own_topic(self, purpose: str) -> str:
+        """The internal topic for "control", "snapshots" or "sequenced"."""
+        return f"{self.name}.{purpose}"
 
     @property
     def group(self) -> str:
@@ -128,8 +152,8 @@ def _parse_pipeline(name: str, section: dict[str, Any]) -> PipelineConfig:
         raise UsageError(f'{where}: `kind` must be set, for example kind = "forecast".')
     wiring = parse_section({key: given.pop(key) for key in Wiring.__struct_fields__ if key in given}, Wiring, where)
     pipeline = PipelineConfig(name, wiring, Definition.of(kind, given, where, Wiring.__struct_fields__))
-    if wiring.topic in [pipeline.output_topic(stream) for stream in OUTPUT_STREAMS]:
-        raise UsageError(f"{where}: {wiring.topic!r} is both its input and an output, so it would feed on itself.")
+    if wiring.topic and (both := set(pipeline.source_topics) & set(map(pipeline.output_topic, OUTPUT_STREAMS))):
+        raise UsageError(f"{where}: {min(both)!r} is both its input and an output, so it would feed on itself.")
     return pipeline
 
 

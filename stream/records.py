@@ -10,6 +10,12 @@ import msgspec
 
 MAX_RECORD_BYTES = 1 << 20
 _QUOTED_BYTES = 1 << 16
+LATEST = "latest"
+
+Origin = tuple[str, int, int, int]
+"""A source, partition, offset and index."""
+Lookups = dict[str, dict[str, msgspec.Struct | None]]
+"""Values that anyone can read from Redis, by lookup and key. None removes one."""
 
 
 class Kind(IntEnum):
@@ -47,6 +53,10 @@ class Records:
     values: Sequence[bytes]
     kinds: bytes
     """One `Kind` a record."""
+    origins: Sequence[Origin] | None = None
+    """Where the sequencer found each record."""
+    backlog_end: int = 0
+    """The sequencer marked those before this offset as history."""
 
     @classmethod
     def of(cls, values: Sequence[bytes], source: str = "", first: int = 0, kind: Kind = Kind.EVENT) -> "Records":
@@ -58,7 +68,7 @@ class Records:
 
     def __getitem__(self, span: slice) -> "Records":
         parallel = self.offsets[span], self.keys[span], self.times_ms[span], self.values[span], self.kinds[span]
-        return Records(self.source, self.partition, *parallel)
+        return Records(self.source, self.partition, *parallel, self.origins and self.origins[span], self.backlog_end)
 
     def before(self, offset: int) -> "Records":
         return self[: bisect_left(self.offsets, offset)]
@@ -100,5 +110,7 @@ class Outputs:
         """Reject event `index` of the record at position `record` in the batch."""
         value = records.values[record]
         content = value[:_QUOTED_BYTES].decode(errors="backslashreplace")
-        position = records.source, records.partition, records.offsets[record], index
+        own = records.source, records.partition, records.offsets[record], 0
+        source, partition, offset, first = records.origins[record] if records.origins else own
+        position = source, partition, offset, first + index
         self.rejected.append(Rejection(reason, detail[:500], *position, content, len(value) > _QUOTED_BYTES))

@@ -9,7 +9,7 @@ import crc32c
 import msgspec
 from msgspec.structs import replace
 
-from state.checkpoint import Changes, Checkpoint, Journal
+from state.checkpoint import Changes, Checkpoint, Journal, complete_copy
 from stream.pipelines import pipeline_class
 from stream.records import Clock, Erase, Kind, Outputs, Records
 from stream.settings import Definition
@@ -32,6 +32,10 @@ class Stamp(msgspec.Struct, frozen=True, kw_only=True):
     """The next offset to read."""
     count: int = 0
     digest: int = 0
+    erasures: int = 0
+    """How many of the control topic's requests it has met."""
+    imported: bool = False
+    """The lineage began with learned state, so the log alone can't rebuild it."""
 
 
 class Header(msgspec.Struct):
@@ -58,20 +62,38 @@ class Task:
 
     def changes(self) -> Changes:
         """Hand over the rows that changed since the last call."""
-        return self.journal.changes(msgspec.to_builtins(Header(self.stamp, self.definition)))
+        return self.journal.changes(self._header())
+
+    def copy(self) -> Changes:
+        """All rows, leaving `changes` as it is."""
+        return complete_copy(self.pipeline.tables, self._header())
+
+    def _header(self) -> Any:
+        return msgspec.to_builtins(Header(self.stamp, self.definition))
+
+    def skip_to(self, offset: int) -> None:
+        """Pass offsets that hold no record."""
+        self.stamp = replace(self.stamp, offset=max(offset, self.stamp.offset))
+
+    def erase(self, key: str) -> Outputs:
+        """Apply a control record between two offsets."""
+        self.stamp = replace(self.stamp, erasures=self.stamp.erasures + 1)
+        return self.process(Records.of([msgspec.json.encode(Erase(key))], "", self.stamp.offset - 1, Kind.CONTROL))
 
     def process(self, records: Records) -> Outputs:
         outputs = Outputs()
         if not records:
             return outputs
-        history = bisect_left(records.offsets, self.stamp.backlog_end)
+        for table in self.pipeline.tables.values():
+            table.departed = []
+        history = bisect_left(records.offsets, max(self.stamp.backlog_end, records.backlog_end))
         if 0 < history < len(records):
             self._apply(records[:history], outputs, catch_up=True)
             self._apply(records[history:], outputs, catch_up=False)
         else:
             self._apply(records, outputs, catch_up=history > 0)
         # Each stage rejects in turn, so without this the order would depend on where batches begin.
-        outputs.rejected.sort(key=attrgetter("offset", "index"))
+        outputs.rejected.sort(key=attrgetter("source", "partition", "offset", "index"))
         self.stamp = replace(
             self.stamp,
             offset=records.offsets[-1] + 1,

@@ -130,6 +130,11 @@ def _quote(raw: msgspec.Raw) -> str:
     return bytes(raw)[:80].decode(errors="backslashreplace")
 
 
+def split_record(value: bytes) -> list[bytes]:
+    """A record that has been decoded, as one record for each of its events."""
+    return list(map(bytes, _elements(value)))
+
+
 def _elements(value: bytes) -> list[msgspec.Raw]:
     if b"NaN" in value or b"Infinity" in value:  # Not JSON, but Python's own encoder writes them.
         value = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", value)

@@ -62,6 +62,9 @@ class Consumer(Protocol):
     def position(self, address: Address) -> int:
         """The next offset to be read, which also passes transaction markers."""
 
+    def caught_up(self, address: Address) -> bool:
+        """Whether everything that the partition held at its last fetch has been returned."""
+
     def committed(self, address: Address) -> Position | None:
         """The group's offset, once no open transaction could change it."""
 
@@ -91,6 +94,17 @@ class Client(Protocol):
 
     def create(self, topic: str, partitions: int, settings: Mapping[str, str] | None = None) -> None:
         """Create the topic unless it exists."""
+
+    def widen(self, topic: str, partitions: int) -> None:
+        """Add partitions until there are at least this many."""
+
+    def settings(self, topic: str) -> Mapping[str, str]: ...
+    def trim(self, address: Address, offset: int) -> None:
+        """Delete the records before `offset`."""
+
+    def has_members(self, group: str) -> bool: ...
+    def set_offsets(self, group: str, offsets: Mapping[Address, Position]) -> None:
+        """Fails unless the group is empty."""
 
     def member(self, group: str, topic: str) -> Consumer: ...
     def reader(self, addresses: Sequence[Address], group: str | None = None) -> Consumer:

@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from kafka.admin import OffsetSpec
+from kafka.admin import ConfigResource, OffsetSpec
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.structs import MemberState, OffsetAndMetadata, TopicPartition
 
@@ -77,6 +77,30 @@ class KafkaPythonClient:
             self._admin.wait_for_topics([topic])
 
     @_translated()
+    def widen(self, topic: str, partitions: int) -> None:
+        if len(self.bounds(topic)) < partitions:
+            self._admin.create_partitions({topic: partitions})
+
+    @_translated()
+    def settings(self, topic: str) -> dict[str, str]:
+        found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")["topic"][topic]
+        return {name: setting["value"] for name, setting in found.items()}
+
+    @_translated()
+    def trim(self, address: Address, offset: int) -> None:
+        self._admin.delete_records({TopicPartition(*address): offset})
+
+    @_translated()
+    def has_members(self, group: str) -> bool:
+        return bool(self._admin.describe_groups([group])[group]["members"])
+
+    @_translated()
+    def set_offsets(self, group: str, offsets: Mapping[Address, Position]) -> None:
+        for error in self._admin.alter_group_offsets(group, _as_offsets(offsets)).values():
+            if error is not errors.NoError:
+                raise error(f"can't set the offsets of {group}")
+
+    @_translated()
     def member(self, group: str, topic: str) -> "_Member":
         return _Member(self._consumer(group), topic)
 
@@ -114,6 +138,7 @@ class KafkaPythonClient:
                 transaction_timeout_ms=2 * CALL_TIMEOUT_MS,
                 max_block_ms=CALL_TIMEOUT_MS,
                 allow_auto_create_topics=False,
+                max_request_size=16 << 20,
                 batch_size=512 << 10,
                 linger_ms=50,  # `confirm` flushes, so this delays nothing.
                 retry_backoff_ms=2,  # Back-to-back transactions retry routinely, and each retry sleeps this long.
@@ -127,6 +152,10 @@ class KafkaPythonClient:
     def close(self) -> None:
         if admin := self.__dict__.pop("_admin", None):
             admin.close()
+
+
+def _as_offsets(offsets: Mapping[Address, Position]) -> dict[Any, Any]:
+    return {TopicPartition(*address): OffsetAndMetadata(*position, -1) for address, position in offsets.items()}
 
 
 def _park(consumer: Any, partitions: Any) -> None:
@@ -161,7 +190,13 @@ class _Reader:
 
     @_translated()
     def position(self, address: Address) -> int:
-        return int(self._consumer.position(TopicPartition(*address), CALL_TIMEOUT_MS))
+        # We always seek, so it is known. The public method would pay for a trip to the I/O thread.
+        return int(self._consumer._subscription.position(TopicPartition(*address)).offset)
+
+    @_translated()
+    def caught_up(self, address: Address) -> bool:
+        end = self._consumer.highwater(TopicPartition(*address))
+        return end is not None and self.position(address) >= end
 
     @_translated()
     def committed(self, address: Address) -> Position | None:
@@ -279,8 +314,7 @@ class _Producer:
 
     @_translated()
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
-        positions = {TopicPartition(*where): OffsetAndMetadata(*position, -1) for where, position in offsets.items()}
-        self._await(self._producer._transaction_manager.send_offsets_to_transaction(positions, membership))
+        self._await(self._producer._transaction_manager.send_offsets_to_transaction(_as_offsets(offsets), membership))
 
     @_translated()
     def commit(self) -> None:

@@ -1,13 +1,14 @@
 """The pipeline kinds, and what each must offer to a task."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 import msgspec
 
 from state.arrays import Ints
 from state.table import Table
-from stream.records import Clock, Outputs, Records
+from stream.records import Clock, Lookups, Outputs, Records
 
 KINDS = {
     "forecast": "stream.pipelines.forecast:ForecastPipeline",
@@ -32,6 +33,17 @@ class Routes(NamedTuple):
     keys: list[str]
 
 
+class Needs(NamedTuple):
+    """What a pipeline asks of the sequencer."""
+
+    merged: bool = False
+    """A model needs events from every partition, in order."""
+    spread: bool = True
+    """Each key of `Routes` has a model of its own, so that they can be shared among tasks."""
+    clocks: bool = False
+    """Time must pass on a quiet feed."""
+
+
 class Pipeline(Protocol):
     """All that it learns lives in `tables`, and follows from its settings and the ordered records alone."""
 
@@ -48,6 +60,12 @@ class Pipeline(Protocol):
         """Let time pass without an event."""
 
     def erase(self, key: str) -> None: ...
+
+    def lookups(self, outputs: Outputs) -> Lookups:
+        """What these outputs, just made, change among the values in Redis."""
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs: ...
 
     def readings(self) -> list[Reading]: ...
 
@@ -71,3 +89,11 @@ class Pipeline(Protocol):
 def pipeline_class(kind: str) -> type[Pipeline]:
     module, name = KINDS[kind].split(":")
     return cast(type[Pipeline], getattr(importlib.import_module(module), name))
+
+
+def latest_by_key(table: Table, keys: Sequence[str], outputs: Sequence[msgspec.Struct]) -> dict[str, Any]:
+    """The last output of each key that the table holds, and None for each that it has just lost."""
+    latest: dict[str, Any] = dict(zip(keys, outputs, strict=True))
+    for key in [key for key in latest if key not in table.rows]:
+        del latest[key]
+    return latest | dict.fromkeys(key for key in table.departed or () if key not in table.rows)

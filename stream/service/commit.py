@@ -1,6 +1,7 @@
 """The commit protocol: outputs and input offsets become visible together, or not at all."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from stream.config import OUTPUT_STREAMS, PipelineConfig
 from stream.kafka.client import Address, Messages, Position, Producer
 from stream.records import Outputs
+from stream.service.stops import PartitionStoppedError
 from stream.task import Stamp
 
 _encode = msgspec.json.Encoder().encode
@@ -28,7 +30,7 @@ def commit(
 
 def as_messages(pipeline: PipelineConfig, *outputs: Outputs) -> Iterator[Messages]:
     for stream in OUTPUT_STREAMS:
-        keys, values = zip(*(each.keyed(stream) for each in outputs), strict=True)
+        keys, values = zip(*(each.keyed(stream) for each in outputs or [Outputs()]), strict=True)
         if any(values):
             encoded = list(map(str.encode, chain(*keys))), list(map(_encode, chain(*values)))
             yield Messages(pipeline.output_topic(stream), *encoded)
@@ -38,10 +40,9 @@ def as_position(stamp: Stamp) -> Position:
     return Position(stamp.offset, _encode(stamp).decode())
 
 
-def stamp_of(position: Position) -> Stamp | None:
-    """None if something other than driftline set this offset."""
-    try:
+def stamp_of(position: Position) -> Stamp:
+    with suppress(msgspec.DecodeError):
         stamp = msgspec.json.decode(position.note, type=Stamp)
-    except msgspec.DecodeError:
-        return None
-    return stamp if stamp.lineage and stamp.offset == position.offset else None
+        if stamp.lineage and stamp.offset == position.offset:
+            return stamp
+    raise PartitionStoppedError("offsets_reset", f"another program set the group's offset to {position.offset}")

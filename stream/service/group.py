@@ -12,8 +12,12 @@ class Session:
         self.consumer = client.member(group, topic)
         self._producer: Producer | None = None
         self._membership: object = None
+        self._just_committed = False
 
     def poll(self, timeout_s: float) -> Polled:
+        if self._producer:
+            self._producer.expect(more=self._just_committed)
+        self._just_committed = False
         polled = self.consumer.poll(timeout_s)
         self._membership = polled.membership
         if polled.assigned is not None:
@@ -23,15 +27,13 @@ class Session:
             for partition in polled.assigned:
                 self._close_producer()
                 self._producer = self._client.producer(f"{self._group}.{partition}")
-        elif self._producer and not polled.batches:
-            self._producer.expect(more=False)
         return polled
 
     def commit(self, messages: Iterable[Messages], offsets: Mapping[Address, Position]) -> None:
         assert self._producer is not None
         assert self._membership is not None
         commit(self._producer, messages, offsets, self._membership)
-        self._producer.expect(more=True)
+        self._just_committed = True
 
     def close(self) -> None:
         self._close_producer()

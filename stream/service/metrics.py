@@ -8,7 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from stream.pipelines import Reading
+from stream.sequencer.stage import Sequencer
 from stream.service.partition import Partition
+from stream.service.stops import PartitionStoppedError
 from stream.service.worker import Worker
 
 _FORGOTTEN_AFTER_S = 60
@@ -46,16 +48,28 @@ class Board(Collector):
         yield from families.values()
 
 
-def readings_of(worker: Worker, number: int, now: float) -> list[Reading]:
-    own = {"pipeline": worker.pipeline.name, "worker": str(number)}
+def readings_of(loop: Worker | Sequencer, number: int, now: float) -> list[Reading]:
+    pipeline = {"pipeline": loop.pipeline.name}
+    own = pipeline | {"worker": str(number), "stage": "model" if isinstance(loop, Worker) else "sequencer"}
     readings = [
-        Reading("commits_total", "Transactions committed.", own, worker.commits),
-        Reading("aborts_total", "Kafka errors that made the worker rejoin its group.", own, worker.aborts),
+        Reading("commits_total", "Transactions committed.", own, loop.commits),
+        Reading("aborts_total", "Kafka errors that made the worker rejoin its group.", own, loop.aborts),
     ]
-    for partition in worker.partitions.values():
-        place = {"pipeline": worker.pipeline.name, "partition": str(partition.address.partition)}
-        readings += [one._replace(labels=place | one.labels) for one in _partition_readings(partition, now)]
+    if isinstance(loop, Worker):
+        parts = {str(number): _partition_readings(partition, now) for number, partition in loop.partitions.items()}
+    else:
+        parts = {"sequencer": _progress_readings(not loop.stopped, loop.stopped, loop.lag)} if loop.leading else {}
+    for name, part in parts.items():
+        readings += [one._replace(labels=pipeline | {"partition": name} | one.labels) for one in part]
     return readings
+
+
+def _progress_readings(live: bool, stopped: PartitionStoppedError | None, lag: int) -> Iterator[Reading]:
+    yield Reading("partition_live", "1 once the partition is restored and publishing.", {}, live)
+    yield Reading("partition_stopped", "1 if the partition needs an operator.", {}, stopped is not None)
+    if stopped:
+        yield Reading("partition_stop_reason", "Why the partition stopped.", {"reason": stopped.reason}, 1)
+    yield Reading("lag_records", "Offsets between the worker and the end of its input.", {}, lag)
 
 
 def _partition_readings(partition: Partition, now: float) -> Iterator[Reading]:
@@ -66,15 +80,14 @@ def _partition_readings(partition: Partition, now: float) -> Iterator[Reading]:
         yield Reading("rejected_total", "Events rejected.", {"reason": reason}, count)
     for watched, count in counts.alarms.items():
         yield Reading("drift_alarms_total", "Drift alarms raised.", {"watched": watched}, count)
-    yield Reading("partition_live", "1 once the partition is restored and publishing.", {}, partition.live)
-    yield Reading("partition_stopped", "1 if the partition needs an operator.", {}, partition.stopped is not None)
-    if partition.stopped:
-        yield Reading("partition_stop_reason", "Why the partition stopped.", {"reason": partition.stopped.reason}, 1)
-    yield Reading("lag_records", "Offsets between the worker and the end of its input.", {}, partition.lag)
+    yield from _progress_readings(bool(partition.live) and not partition.held, partition.stopped, partition.lag)
+    yield Reading(
+        "snapshot_age_seconds", "How far the snapshot in Kafka trails.", {}, now - partition.snapshots.saved_at
+    )
     yield Reading("checkpoint_age_seconds", "Age of the checkpoint in Redis.", {}, now - checkpoints.saved_at)
     yield Reading("checkpoint_bytes", "Size of that checkpoint before compression.", {}, checkpoints.size)
-    if partition.task:
-        for name, table in partition.task.pipeline.tables.items():
+    if partition.progress:
+        for name, table in partition.progress.task.pipeline.tables.items():
             yield Reading("keys", "Keys held.", {"table": name}, len(table))
             yield Reading("evictions_total", "Keys dropped to make room.", {"table": name}, table.evictions)
-        yield from partition.task.pipeline.readings()
+        yield from partition.progress.task.pipeline.readings()

@@ -8,22 +8,24 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-
-import redis
+from functools import partial
 
 from learners.jit import compile_listeners
-from state.stores.redis import RedisStore
 from stream.config import Config, PipelineConfig
 from stream.kafka.client import connect
 from stream.pipelines import pipeline_class
+from stream.sequencer.stage import Sequencer
+from stream.service.directory import RedisDirectory
+from stream.service.loop import Surroundings
 from stream.service.metrics import Report, readings_of
-from stream.service.worker import Surroundings, Worker
+from stream.service.redis_connection import connect_redis, key_prefix, task_store
+from stream.service.worker import Worker
 
 log = logging.getLogger("driftline")
 
 STALLED_AFTER_S = 240
 _REPORT_EVERY_S = 1.0
-_BACKOFF_S = 0.5
+_BACKOFF_S = 0.2
 
 
 def compile_kernels(pipelines: Sequence[PipelineConfig]) -> None:
@@ -48,8 +50,10 @@ def stop_on_signal() -> threading.Event:
 
 
 class _Loop(threading.Thread):
-    def __init__(self, worker: Worker, number: int, stop: threading.Event, post: Callable[[Report], None]) -> None:
-        super().__init__(name=worker.pipeline.name, daemon=True)
+    def __init__(
+        self, worker: Worker | Sequencer, number: int, stop: threading.Event, post: Callable[[Report], None]
+    ) -> None:
+        super().__init__(name=worker.name, daemon=True)
         self._worker, self._number, self._stopping, self._post = worker, number, stop, post
         self.turned_at = time.monotonic()
         self.finished = False
@@ -81,9 +85,7 @@ def serve(
 ) -> bool:
     """Run until `stop` is set. False if a pipeline failed or hung."""
     compile_kernels(pipelines)
-    loops = [
-        _Loop(Worker(config, pipeline, _surroundings(config, pipeline)), number, stop, post) for pipeline in pipelines
-    ]
+    loops = [_Loop(each, number, stop, post) for pipeline in pipelines for each in _stages(config, pipeline)]
     # Each message makes several short-lived objects, and the default threshold would rescan them all the time.
     gc.freeze()
     gc.set_threshold(200_000)
@@ -98,11 +100,19 @@ def serve(
     return all(loop.finished for loop in loops)
 
 
+def _stages(config: Config, pipeline: PipelineConfig) -> tuple[Worker, Sequencer]:
+    worker = Worker(config, pipeline, _surroundings(config, pipeline))
+    return worker, Sequencer(pipeline, _surroundings(config, pipeline), lambda: worker.route)
+
+
 def _surroundings(config: Config, pipeline: PipelineConfig) -> Surroundings:
-    connection = redis.Redis.from_url(config.redis.url, socket_timeout=10, socket_connect_timeout=2)
+    connection = connect_redis(config.redis)
     return Surroundings(
+        partial(connect, config.kafka),
         connect(config.kafka),
-        lambda partition: RedisStore(connection, f"{config.redis.prefix}:{pipeline.name}:state:{partition}"),
-        ThreadPoolExecutor(1, "checkpoints"),
+        partial(task_store, connection, config.redis, pipeline),
+        RedisDirectory(connection, key_prefix(config.redis, pipeline)),
+        partial(ThreadPoolExecutor, 1),
         time.monotonic,
+        time.time,
     )

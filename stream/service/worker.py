@@ -1,215 +1,224 @@
 """One pipeline's loop in one process: poll, restore what is new, process, commit, checkpoint."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 
-from state.errors import CheckpointError, StoreConflictError, StoreUnavailableError
-from state.stores import Store
-from stream.config import OUTPUT_STREAMS, Config, PipelineConfig
-from stream.kafka.client import Address, BrokerError, Client
-from stream.records import Outputs, Records
-from stream.service import restore
+from state.checkpoint import Changes
+from state.errors import StoreUnavailableError
+from stream.config import Config, PipelineConfig
+from stream.kafka.client import Address, BrokerError
+from stream.records import LATEST, Records
+from stream.sequencer.envelope import unpack
+from stream.service import restore, route
 from stream.service.checkpoints import Checkpointer
-from stream.service.commit import as_messages, as_position, stamp_of
+from stream.service.commit import as_messages, as_position
+from stream.service.control import ControlLog, Route
+from stream.service.directory import FLUSH_EVERY_S, HOMES, Publisher, overlay
 from stream.service.group import Session
-from stream.service.partition import Partition
-from stream.service.restore import Log, PartitionStoppedError
-from stream.task import Task
+from stream.service.loop import POLL_S, SURVEY_S, GroupLoop, Surroundings
+from stream.service.partition import Partition, Progress, Work
+from stream.service.restorer import Restorer
+from stream.service.snapshots import Snapshotter, create_snapshot_topic, write_snapshot
+from stream.service.stops import PartitionStoppedError
 
 log = logging.getLogger("driftline")
 
-_POLL_S = 0.1
-_RETRY_S = 1.0
-_SURVEY_S = 5.0
+_NO_RECORDS = Records.of([])
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """All that a worker touches outside itself."""
-
-    client: Client
-    store: Callable[[int], Store]
-    background: Executor
-    clock: Callable[[], float]
-
-
-class Worker:
+class Worker(GroupLoop):
     def __init__(self, config: Config, pipeline: PipelineConfig, around: Surroundings) -> None:
-        self.config, self.pipeline, self._around = config, pipeline, around
+        super().__init__(pipeline.name, around)
+        self.config, self.pipeline = config, pipeline
         self.partitions: dict[int, Partition] = {}
-        self.commits = self.aborts = 0
-        self._session: Session | None = None
-        self._surveyed_at = 0.0
-
-    def step(self) -> bool:
-        """One turn of the loop. False if it should wait before the next."""
-        try:
-            if self._session is None and not self._join():
-                return False
-            assert self._session is not None
-            self._turn(self._session)
-        except BrokerError as error:
-            log.warning("%s: %s; joining the group again", self.pipeline.name, error)
-            self.aborts += self._session is not None
-            self._leave()
-            return False
-        return True
+        self.route: Route | None = None
+        """Set once the route's topics exist."""
+        self._control = ControlLog(around.client, pipeline)
+        self._restorer = Restorer(pipeline, around, self._control)
+        self._publisher = Publisher(around.directory, around.background())
+        self._checkpoint_jobs, self._snapshot_jobs = around.background(), around.background()
+        self._first_ends: dict[str, list[int]] = {}
+        self._topic = ""
+        self._snapshot_every_s = config.kafka.snapshot_every_s
+        self._surveyed_at = self._claims_resume_at = 0.0
 
     def close(self) -> None:
-        """Checkpoint, then leave, so that the next owner has nothing to replay."""
-        for partition in self.partitions.values():
-            if partition.live:
-                partition.checkpoints.settle(self._around.clock(), wait=True)
-                self._checkpoint(partition)
-                partition.checkpoints.settle(self._around.clock(), wait=True)
+        """Checkpoint, then leave, so that the next owner has nothing to replay. Snapshots needn't hold it up."""
+        now = self._around.clock()
+        live = [(partition, partition.live) for partition in self.partitions.values() if partition.live]
+        try:
+            for partition, progress in live:
+                partition.checkpoints.finish(progress.task, now, partial(self._still_owns, partition, progress))
+            live = [(partition, progress) for partition, progress in live if self._still_owns(partition, progress)]
+        except BrokerError as error:
+            log.warning("%s: %s", self.name, error)
+            live = []
+        for _ in range(2):  # The write under way, then what waited for it.
+            self._publisher.flush(now, wait=True)
         self._leave()
+        for partition, progress in live:
+            partition.snapshots.start(progress.task, now)
+            partition.snapshots.settle(wait=True)
 
-    def _join(self) -> bool:
-        client = self._around.client
-        topic = client.describe(self.pipeline.topic)
-        if topic is None:
-            log.warning("%s: waiting for the topic %r to be created", self.pipeline.name, self.pipeline.topic)
-            return False
-        for stream in OUTPUT_STREAMS:
-            client.create(self.pipeline.output_topic(stream), topic.partitions)
-        self._session = Session(client, self.pipeline.group, self.pipeline.topic)
-        return True
+    def _join(self) -> Session | None:
+        client, pipeline = self._around.client, self.pipeline
+        ends = {topic: [end for _, end in client.bounds(topic)] for topic in pipeline.source_topics}
+        # What arrives while we wait for a topic, or for its first records, is no backlog.
+        self._first_ends = ends | self._first_ends
+        if absent := [topic for topic, found in ends.items() if not found]:
+            log.warning("%s: waiting for the topic %r to be created", self.name, absent[0])
+            return None
+        partitions = len(ends[pipeline.topic])
+        route.create_output_topics(client, pipeline, partitions)
+        self._control.create()
+        self._control.refresh()
+        if self._control.route is None:
+            if (sequenced := route.needs_sequencer(client, pipeline, partitions)) is None:
+                log.info("%s: waiting for the first records of %r", self.name, pipeline.topic)
+                return None
+            backlog = {topic: self._first_ends[topic] or [0] * len(found) for topic, found in ends.items()}
+            self._control.append(Route(sequenced, backlog))
+        if self._control.route is None:
+            return None
+        if self._control.route.sequenced:
+            route.create_sequenced_topic(client, pipeline, partitions)
+        self._topic = route.task_topic(pipeline, self._control.route.sequenced)
+        create_snapshot_topic(client, pipeline, len(client.bounds(self._topic)))
+        if (retention_ms := int(client.settings(self._topic).get("retention.ms", -1))) > 0:
+            self._snapshot_every_s = min(self.config.kafka.snapshot_every_s, retention_ms / 4000)
+        self.route = self._control.route
+        return Session(client, pipeline.group, self._topic)
 
-    def _leave(self) -> None:
-        # Memory may be ahead of Kafka now. A task is used again only if its stamp proves equal to the committed one.
+    def _forget(self) -> None:
         for partition in self.partitions.values():
-            partition.committed = None
-        if self._session:
-            self._session.close()
-            self._session = None
-        self._around.client.close()
+            partition.doubt()
 
     def _turn(self, session: Session) -> None:
-        polled = session.poll(_POLL_S)
-        if polled.membership is None:
-            return
-        if polled.assigned is not None:
-            self._take(polled.assigned)
-        for address in polled.out_of_range:
-            cause = "the log no longer holds the next record: retention passed it, or the topic was re-created"
-            self._stop(session, self.partitions[address.partition], PartitionStoppedError("input_lost", cause))
-        self._process(session, polled.batches)
+        polled = session.poll(FLUSH_EVERY_S if self._publisher.pending else POLL_S)
         now = self._around.clock()
-        for partition in self.partitions.values():
-            with self._stopping(session, partition):
-                self._tend(session, partition, now)
-        if now - self._surveyed_at >= _SURVEY_S:
-            self._surveyed_at = now
-            self._survey(session)
+        if polled.membership is not None:
+            if polled.assigned is not None:
+                self._take(polled.assigned, now)
+            for address in polled.out_of_range:
+                self._stop(session, self.partitions[address.partition], restore.out_of_range())
+            surveying = now - self._surveyed_at >= SURVEY_S
+            if surveying:
+                self._surveyed_at = now
+                self._survey(session)
+            self._process(session, polled.batches, surveying)
+            for partition in self.partitions.values():
+                with self._stopping(session, partition):
+                    self._tend(session, partition, now)
+        self._publisher.flush(self._around.clock())
 
-    def _take(self, numbers: Sequence[int]) -> None:
-        around, before = self._around, self.partitions
+    def _take(self, numbers: Sequence[int], now: float) -> None:
+        self._forget()
+        before = {partition.address: partition for partition in self.partitions.values()}
         self.partitions = {}
         for number in numbers:
-            checkpoints = Checkpointer(around.store(number), around.background, around.clock())
-            partition = before.get(number) or Partition(Address(self.pipeline.topic, number), checkpoints)
-            partition.committed, partition.stopped, partition.retry_at = None, None, 0.0
-            self.partitions[number] = partition
+            address = Address(self._topic, number)
+            checkpoints = Checkpointer(self._around.store(number), self._checkpoint_jobs, now)
+            snapshots = Snapshotter(partial(self._write_snapshot, number), self._snapshot_jobs, now)
+            self.partitions[number] = before.get(address) or Partition(address, checkpoints, snapshots)
+            self.partitions[number].stopped = None
 
-    def _process(self, session: Session, batches: Sequence[Records]) -> None:
-        done: list[tuple[Partition, Task, Outputs]] = []
-        for records in batches:
-            partition = self.partitions[records.partition]
-            with self._stopping(session, partition):
-                if partition.replaying and (records := partition.replay(records)):
-                    partition.go_live()
-                if records and partition.task:
-                    done.append((partition, partition.task, partition.task.process(records)))
-        if done:
-            messages = as_messages(self.pipeline, *(outputs for _, _, outputs in done))
-            session.commit(messages, {partition.address: as_position(task.stamp) for partition, task, _ in done})
+    def _process(self, session: Session, batches: Sequence[Records], skip_markers: bool) -> None:
+        assert self.route is not None
+        arrived = {records.partition: unpack(records) if self.route.sequenced else records for records in batches}
+        done: list[tuple[Partition, Progress, Work]] = []
+        for number, partition in self.partitions.items():
+            if progress := partition.progress:
+                with self._stopping(session, partition):
+                    was_replaying, position = progress.replaying, partial(session.consumer.position, partition.address)
+                    work = progress.advance(arrived.get(number, _NO_RECORDS), position, self._control)
+                    if was_replaying and partition.live:
+                        log.info("%s partition %d: live at offset %d", self.name, number, progress.committed.offset)
+                    if partition.live:
+                        if skip_markers:  # Or retention could pass an offset at which nothing was missed.
+                            progress.task.skip_to(position())
+                        self._check_homes(partition, work)
+                        done.append((partition, progress, work))
+        offsets = {
+            partition.address: as_position(progress.task.stamp)
+            for partition, progress, _ in done
+            if progress.task.stamp != progress.committed
+        }
+        if offsets:
+            messages = list(as_messages(self.pipeline, *(outputs for *_, work in done for outputs in work.outputs)))
+            if erased := [entry for *_, work in done for entry in work.erased]:
+                messages.append(self._control.messages(erased))
+            session.commit(messages, offsets)
             self.commits += 1
-            for partition, task, outputs in done:
-                partition.committed = task.stamp
+        for partition, progress, work in done:
+            progress.committed = progress.task.stamp
+            overlay(self._publisher.pending, work.lookups)
+            for outputs in work.outputs:
                 partition.counts.add(outputs)
 
-    def _tend(self, session: Session, partition: Partition, now: float) -> None:
-        if partition.committed is None and not partition.stopped and now >= partition.retry_at:
-            try:
-                self._restore(session, partition)
-            except (StoreUnavailableError, StoreConflictError) as error:
-                log.warning("%s: waiting to restore: %s", self._name(partition), error)
-                partition.retry_at = now + _RETRY_S
-        if partition.committed is None:
+    def _check_homes(self, partition: Partition, work: Work) -> None:
+        """Before a key's first output from this partition, make sure that no other partition has a model of it."""
+        assert self.route is not None
+        assert partition.progress is not None
+        if self.route.sequenced or partition.progress.committed.partitions == 1 or LATEST not in work.lookups:
             return
-        if partition.replaying and session.consumer.position(partition.address) >= partition.committed.offset:
-            partition.go_live()
-            log.info("%s: live at offset %d", self._name(partition), partition.committed.offset)
-        due = now - partition.checkpoints.started_at >= self.config.redis.checkpoint_every_s
-        if partition.checkpoints.settle(now) and partition.live and due:
-            self._checkpoint(partition)
+        latest = work.lookups[LATEST]
+        if gone := [key for key, output in latest.items() if output is None and key in partition.homed]:
+            partition.homed.difference_update(gone)
+            work.lookups[HOMES] = dict.fromkeys(gone)
+        new = [key for key in latest.keys() - partition.homed if latest[key] is not None]
+        if not new or self._around.clock() < self._claims_resume_at:
+            return
+        try:
+            taken = self._around.directory.claim(sorted(new), partition.address.partition)
+        except StoreUnavailableError:
+            self._claims_resume_at = self._around.clock() + 2 * SURVEY_S
+            return
+        if taken:
+            raise PartitionStoppedError(
+                "key_split", f"{taken[0]!r} arrives here, but partition {taken[1]} has its model"
+            )
+        partition.homed.update(new)
 
-    def _restore(self, session: Session, partition: Partition) -> None:
-        client, address = self._around.client, partition.address
-        topic = client.describe(address.topic)
-        if topic is None:
-            raise BrokerError(f"the topic {address.topic!r} is gone")
-        input_log = Log(topic, client.bounds(address.topic)[address.partition])
-        position = session.consumer.committed(address)
-        committed = restore.committed_stamp(position, input_log) if position else None
-        if partition.task is None or partition.task.stamp != committed:
-            partition.task = None
-            partition.checkpoints.settle(self._around.clock(), wait=True)
-            store = self._around.store(address.partition)
-            partition.checkpoints = Checkpointer(store, self._around.background, self._around.clock())
-            store.claim()
-            try:
-                checkpoint = store.load()
-            except CheckpointError as error:
-                raise PartitionStoppedError("state_unreadable", str(error)) from None
-            if committed is None:
-                self._check_unused(session, input_log, has_state=checkpoint is not None)
-                task = restore.first_task(self.pipeline.definition, input_log)
-                session.commit([], {address: as_position(task.stamp)})
-                committed = task.stamp
-            elif checkpoint:
-                task = restore.task_from(checkpoint, committed, input_log, self.pipeline.definition)
-            else:
-                task = restore.rebuilt_task(committed, input_log, self.pipeline.definition)
-            partition.task = task
-        partition.committed, partition.replaying = committed, True
-        session.consumer.read_from(address, partition.task.stamp.offset)
+    def _tend(self, session: Session, partition: Partition, now: float) -> None:
+        if partition.progress is None and not partition.stopped and now >= partition.retry_at:
+            self._restorer.restore(session, partition)
+        progress, checkpoints = partition.live, partition.checkpoints
+        if progress is None:
+            return
+        still_owns = partial(self._still_owns, partition, progress)
+        if checkpoints.settle() and now - checkpoints.started_at >= self.config.redis.checkpoint_every_s:
+            if checkpoints.must_claim:
+                partition.homed.clear()  # Redis may have lost those too.
+            checkpoints.start(progress.task, now, still_owns)
+        if partition.snapshots.due(progress.task, checkpoints.size, self._snapshot_every_s, now) and still_owns():
+            partition.snapshots.start(progress.task, now)
+        overdue = checkpoints.failing and now - checkpoints.saved_at > self.config.redis.max_outage_s
+        if overdue and not partition.held:
+            log.error("%s partition %d: paused until Redis takes a checkpoint", self.name, progress.partition)
+            session.consumer.pause(partition.address)
+        elif partition.held and not overdue:
+            session.consumer.read_from(partition.address, progress.committed.offset)
+        partition.held = overdue
 
-    def _check_unused(self, session: Session, input_log: Log, has_state: bool) -> None:
-        """A partition with no offset may start afresh only if nothing shows that it ever ran."""
-        # Outputs are looked at first: another worker may be starting too, and its offsets precede its outputs.
-        has_outputs = any(end for _, end in self._around.client.bounds(self.pipeline.output_topic("predictions")))
-        addresses = (Address(self.pipeline.topic, number) for number in range(input_log.topic.partitions))
-        sibling = next(filter(None, map(stamp_of, filter(None, map(session.consumer.committed, addresses)))), None)
-        if sibling:
-            restore.check_topic(sibling, input_log.topic)
-        if has_state or (has_outputs and not sibling):
-            traces = "stored state" if has_state else "published predictions"
-            cause = f"the pipeline has {traces}, but its group has no offset: it expired, or the group or topic is new"
-            raise PartitionStoppedError("offsets_lost", cause)
+    def _still_owns(self, partition: Partition, progress: Progress) -> bool:
+        """A worker that slept through a rebalance must not overwrite its successor's state."""
+        assert self._session is not None
+        return self._session.consumer.committed(partition.address) == as_position(progress.committed)
 
-    def _checkpoint(self, partition: Partition) -> None:
-        def still_owner() -> bool:
-            assert self._session is not None
-            assert partition.committed is not None
-            return self._session.consumer.committed(partition.address) == as_position(partition.committed)
-
-        assert partition.task is not None
-        partition.checkpoints.start(partition.task, self._around.clock(), still_owner)
+    def _write_snapshot(self, number: int, copy: Changes) -> None:
+        with closing(self._around.connect()) as client:
+            write_snapshot(client, self.pipeline, number, copy)
 
     def _survey(self, session: Session) -> None:
-        """Measure the lag, and notice a topic that changed under us."""
-        topic, bounds = (
-            self._around.client.describe(self.pipeline.topic),
-            self._around.client.bounds(self.pipeline.topic),
-        )
+        """Measure the lag, and look for erasures and for a topic that changed under us."""
+        self._control.refresh()
+        topic, bounds = self._around.client.describe(self._topic), self._around.client.bounds(self._topic)
         for number, partition in self.partitions.items():
-            if partition.committed:
+            if partition.progress:
                 with self._stopping(session, partition):
-                    restore.check_topic(partition.committed, topic)
+                    restore.check_topic(partition.progress.committed, topic)
                     partition.lag = max(0, bounds[number].end - session.consumer.position(partition.address))
 
     @contextmanager
@@ -220,9 +229,6 @@ class Worker:
             self._stop(session, partition, error)
 
     def _stop(self, session: Session, partition: Partition, error: PartitionStoppedError) -> None:
-        log.error("%s stopped (%s): %s", self._name(partition), error.reason, error)
-        partition.stopped, partition.task, partition.committed, partition.replaying = error, None, None, False
+        log.error("%s", error.report(f"{self.name} partition {partition.address.partition}"))
+        partition.stopped, partition.progress, partition.warm = error, None, None
         session.consumer.pause(partition.address)
-
-    def _name(self, partition: Partition) -> str:
-        return f"{self.pipeline.name} partition {partition.address.partition}"

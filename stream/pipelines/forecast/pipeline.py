@@ -14,10 +14,10 @@ from learners.market.settings import ForecastSettings
 from state.table import Table
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import NUMBER_FIELDS, TickDecoder
-from stream.pipelines import Reading, Routes
+from stream.pipelines import Needs, Reading, Routes, latest_by_key
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
-from stream.records import Clock, Outputs, Records
+from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
 _COLUMNS = attrgetter(*TickColumns._fields)
 _SPAN = 4096  # Ticks that go through the stages together: few enough that their arrays stay in the CPU's cache.
@@ -107,6 +107,19 @@ class ForecastPipeline:
         if key in self._keys.rows:
             self._names.note_erasure(key)
             self._keys.erase(key)
+
+    def lookups(self, outputs: Outputs) -> Lookups:
+        """`latest` has the first horizon, and `latest:HORIZON` each other one."""
+        names = [LATEST, *(f"{LATEST}:{horizon.name}" for horizon in self.forecaster.horizons[1:])]
+        keys, step = outputs.prediction_keys, len(names)
+        return {
+            name: latest_by_key(self._keys, keys[place::step], outputs.predictions[place::step])
+            for place, name in enumerate(names)
+        }
+
+    @classmethod
+    def needs(cls, settings: PipelineSettings) -> Needs:
+        return Needs(clocks=bool(settings.bar) or any(isinstance(name, str) for name in settings.horizons()))
 
     def readings(self) -> list[Reading]:
         return [

@@ -1,0 +1,1 @@
+"""Merges partitions and topics by event time into an internal topic, exactly once."""

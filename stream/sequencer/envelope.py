@@ -1,0 +1,60 @@
+"""The messages of the sequenced topic. Each packs many records, so the extra hop costs little for each."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
+
+import msgspec
+
+from state.checkpoint import seal, unseal
+from stream.records import Origin, Records
+
+_MAX_BYTES = 400_000
+_OVERHEAD_BYTES = 300
+
+
+class Entry(NamedTuple):
+    kind: int
+    key: bytes | None
+    time_ms: int
+    value: bytes
+    origin: Origin
+
+
+class _Envelope(msgspec.Struct, array_like=True):
+    backlog: bool
+    kinds: bytes
+    keys: Sequence[bytes | None]
+    times_ms: Sequence[int]
+    values: Sequence[bytes]
+    origins: Sequence[Origin]
+
+
+_decode = msgspec.msgpack.Decoder(_Envelope).decode
+
+
+def pack(entries: Sequence[Entry], backlog: bool) -> Iterator[bytes]:
+    start = size = 0
+    for stop, entry in enumerate(entries, 1):
+        size += len(entry.value) + len(entry.key or b"") + _OVERHEAD_BYTES
+        if stop == len(entries) or size + len(entries[stop].value) > _MAX_BYTES:
+            kinds, *columns = zip(*entries[start:stop], strict=True)
+            yield seal(msgspec.msgpack.encode(_Envelope(backlog, bytes(kinds), *columns)))
+            start, size = stop, 0
+
+
+def unpack(messages: Records) -> Records:
+    """The records inside. Each takes its message's offset, so no batch or commit can split a message."""
+    envelopes = [_decode(unseal(value, f"a message of {messages.source}")) for value in messages.values]
+    placed = list(zip(messages.offsets, envelopes, strict=True))
+    return Records(
+        messages.source,
+        messages.partition,
+        list(chain(*(repeat(offset, len(envelope.kinds)) for offset, envelope in placed))),
+        list(chain(*(envelope.keys for envelope in envelopes))),
+        list(chain(*(envelope.times_ms for envelope in envelopes))),
+        list(chain(*(envelope.values for envelope in envelopes))),
+        b"".join(envelope.kinds for envelope in envelopes),
+        list(chain(*(envelope.origins for envelope in envelopes))),
+        max((offset + 1 for offset, envelope in placed if envelope.backlog), default=0),
+    )

@@ -1,0 +1,100 @@
+"""A full copy of a task's checkpoint in a Kafka topic, for when Redis has lost its own."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import closing
+
+from state.checkpoint import Changes, Checkpoint, Manifest
+from state.errors import CheckpointError
+from stream.config import PipelineConfig
+from stream.kafka.client import Address, BrokerError, Client, Messages
+from stream.kafka.reading import read_spans
+from stream.service.commit import commit
+from stream.service.control import KEPT_FOR_EVER
+from stream.task import Stamp, Task
+
+log = logging.getLogger("driftline")
+
+_MANIFEST = b"manifest"
+_PIECE_BYTES = 500_000
+_SOONEST_S = 10.0
+_BYTES_PER_S = 200_000
+
+
+def create_snapshot_topic(client: Client, pipeline: PipelineConfig, partitions: int) -> None:
+    """A partition for each task."""
+    client.create(pipeline.own_topic("snapshots"), partitions, KEPT_FOR_EVER | {"segment.bytes": str(64 << 20)})
+    client.widen(pipeline.own_topic("snapshots"), partitions)
+
+
+def write_snapshot(client: Client, pipeline: PipelineConfig, partition: int, copy: Changes) -> None:
+    """One transaction. Then earlier snapshots are deleted, and erased keys with them."""
+    address = Address(pipeline.own_topic("snapshots"), partition)
+    with closing(client.producer(f"{pipeline.group}.snapshot.{partition}")) as producer:
+
+        def pieces() -> Iterator[Messages]:
+            named = ((chunk.name.encode(), chunk.encode()) for chunk in copy.added)
+            for name, sealed in (part for parts in ([(_MANIFEST, copy.manifest.encode())], named) for part in parts):
+                cut = [sealed[start : start + _PIECE_BYTES] for start in range(0, len(sealed), _PIECE_BYTES)]
+                yield Messages(address.topic, [name, *[None] * (len(cut) - 1)], cut, partition)
+                producer.confirm()  # Or the whole state would queue up in the client.
+
+        older_end = client.bounds(address.topic)[partition].end
+        commit(producer, pieces(), {}, None)
+    client.trim(address, older_end)
+
+
+def read_snapshot(client: Client, pipeline: PipelineConfig, partition: int) -> Checkpoint | None:
+    address = Address(pipeline.own_topic("snapshots"), partition)
+    parts: list[list[bytes]] = []
+    spans = {address: span for span in client.bounds(address.topic)[partition : partition + 1]}
+    for records in read_spans(client, spans):
+        for key, value in zip(records.keys, records.values, strict=True):
+            if key == _MANIFEST:
+                parts = [[value]]
+            elif not parts:
+                raise CheckpointError(f"the snapshot in {address.topic} is damaged: its beginning was deleted")
+            elif key:
+                parts.append([value])
+            else:
+                parts[-1].append(value)
+    if not parts:
+        return None
+    return Checkpoint(Manifest.decode(b"".join(parts[0])), map(b"".join, parts[1:]))
+
+
+class Snapshotter:
+    """Small states are copied often and large ones seldom, so that snapshots take a small share of the network."""
+
+    def __init__(self, write: Callable[[Changes], None], background: Executor, now: float) -> None:
+        self._write, self._background = write, background
+        self._writing: Future[None] | None = None
+        self._stamp: Stamp | None = None
+        self._started_at = self.saved_at = now
+
+    def settle(self, wait: bool = False) -> bool:
+        if self._writing and (wait or self._writing.done()):
+            writing, self._writing = self._writing, None
+            try:
+                writing.result()
+                self.saved_at = self._started_at
+            except BrokerError as error:
+                log.warning("can't write a snapshot, and will try again: %s", error)
+                self._stamp = None
+        return self._writing is None
+
+    def due(self, task: Task, size: int, longest_s: float, now: float) -> bool:
+        if not self.settle():
+            return False
+        if task.stamp == self._stamp:
+            self.saved_at = now
+            return False
+        return now - self._started_at >= min(max(_SOONEST_S, size / _BYTES_PER_S), longest_s)
+
+    def start(self, task: Task, now: float) -> None:
+        """All of the task's work must be committed."""
+        self.settle(wait=True)
+        if task.stamp != self._stamp:
+            self._stamp, self._started_at = task.stamp, now
+            self._writing = self._background.submit(self._write, task.copy())
