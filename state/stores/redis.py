@@ -78,6 +78,10 @@ class RedisStore:
         names = [entry.name for entry in changes.manifest.chunks]
         self._run(_PUBLISH, self._sequence, changes.manifest.encode(), *names)
 
+    @reaching_redis()
+    def delete(self) -> None:
+        self._redis.unlink(self._key)
+
     def _run(self, script: str, *arguments: Any) -> None:
         if not self._redis.eval(script, 1, self._key, self._owner, *arguments):
             raise StoreConflictError("Redis lost this checkpoint, or another worker claimed it")

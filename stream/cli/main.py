@@ -7,7 +7,7 @@ from typing import Annotated, cast
 import typer
 
 from state.errors import DriftlineError
-from stream.cli import offline, service
+from stream.cli import offline, service, state
 from stream.cli.terminal import say
 
 _EXAMPLES = """Examples:
@@ -32,6 +32,7 @@ app = typer.Typer(
 )
 for command in (offline.demo, offline.check, offline.replay, service.run, service.feed, service.tail):
     app.command()(command)
+app.add_typer(state.app, name="state")
 
 
 def _show_version(asked: bool) -> None:

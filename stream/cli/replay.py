@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from state.errors import DriftlineError, UsageError
 from state.stores.folder import FolderStore
-from stream.cli.terminal import compile_notice, reading_progress, say, spell
+from stream.cli.terminal import compile_notice, outline, reading_progress, say
 from stream.config import load_config
 from stream.files import read_records
 from stream.files.lines import check_readable
@@ -20,9 +19,7 @@ from stream.records import Outputs
 from stream.replay.folder import OutputFolder, encode_lines
 from stream.replay.run import Replay, input_settings
 from stream.settings import Definition, SettingsChangedError
-from stream.task import Task
-
-_SHOWN_ENTRIES = 12
+from stream.task import Stamp, Task
 
 
 def replay_files(config: Path, files: list[Path], out: Path | None, state: Path | None, pipeline: str | None) -> None:
@@ -64,7 +61,7 @@ def replay_files(config: Path, files: list[Path], out: Path | None, state: Path 
     )
     for reason, _ in tally.rejected.most_common():
         say(f"  rejected {tally.describe(reason)}")
-    for line in [f"The results are in {out}."] if out else _outline(summary["model"], "  "):
+    for line in [f"The results are in {out}."] if out else outline(summary["model"], "  "):
         say(line)
 
 
@@ -84,9 +81,14 @@ def _claimed(folder: Path) -> Iterator[FolderStore]:
 def _stored_task(store: FolderStore, wanted: Definition) -> Task | None:
     checkpoint = store.load()
     try:
-        return Task.restore(checkpoint, wanted) if checkpoint else None
+        task = Task.restore(checkpoint, wanted) if checkpoint else None
     except SettingsChangedError as error:
         raise UsageError(f"{error}. Change it back to resume {store.folder}, or give --state a new folder.") from None
+    if task:  # An export's place in its topic means nothing among line numbers.
+        task.stamp = Stamp(fingerprint=task.stamp.fingerprint, count=task.stamp.count, digest=task.stamp.digest)
+    elif any(store.folder.glob("partition-*")):
+        raise UsageError(f"{store.folder} holds several partitions: give --state the folder of one.")
+    return task
 
 
 def _print_predictions(outputs: Outputs) -> None:
@@ -94,19 +96,3 @@ def _print_predictions(outputs: Outputs) -> None:
     while unwritten:  # Under `python -u` a write can be partial.
         unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
     sys.stdout.buffer.flush()
-
-
-def _outline(summary: dict[str, Any] | list[Any], indent: str) -> Iterator[str]:
-    """Plain values on one line, and each nested part below it."""
-    entries = list(summary.items()) if isinstance(summary, dict) else [("", value) for value in summary]
-    if plain := [f"{name} {spell(value)}".strip() for name, value in entries if not isinstance(value, dict | list)]:
-        yield indent + ", ".join(plain)
-    nested = [(name, value) for name, value in entries if value and isinstance(value, dict | list)]
-    for name, value in nested[:_SHOWN_ENTRIES]:
-        lines = list(_outline(value, indent + "  " * bool(name)))
-        if name and len(lines) == 1:
-            yield f"{indent}{name}: {lines[0].strip()}"
-        else:
-            yield from [f"{indent}{name}:"] * bool(name) + lines
-    if len(nested) > _SHOWN_ENTRIES:
-        yield f"{indent}and {len(nested) - _SHOWN_ENTRIES:,} more, which --out writes to summary.json"

@@ -16,6 +16,7 @@ class Stream(StrEnum):
     predictions = "predictions"
     drift = "drift"
     rejected = "rejected"
+    input = "input"
 
 
 def run(
@@ -63,7 +64,9 @@ def feed(
 
 def tail(
     config_path: ConfigPath,
-    stream: Annotated[Stream, typer.Option(help="Which of the pipeline's topics.")] = Stream.predictions,
+    stream: Annotated[
+        Stream, typer.Option(help="`input` gives the events in the order learned, for replay.")
+    ] = Stream.predictions,
     name: PipelineName = None,
     from_start: Annotated[bool, typer.Option("--from-start", help="Begin with what the topic holds.")] = False,
     follow: Annotated[bool, typer.Option(help="Keep waiting for more; without it, print the topic and end.")] = True,
@@ -73,12 +76,17 @@ def tail(
     Example: driftline tail forecast.toml --stream drift --from-start
     """
     from stream.config import load_config
+    from stream.files.marks import as_lines
     from stream.kafka import tools
     from stream.kafka.client import connect
 
     config = load_config(config_path)
-    topic = config.pipeline(name).output_topic(stream)
+    pipeline, from_start = config.pipeline(name), from_start or not follow
     with closing(connect(config.kafka)) as client:
-        for records in tools.tail(client, topic, from_start or not follow, follow):
-            sys.stdout.buffer.write(b"\n".join([*records.values, b""]))
+        if stream == Stream.input:
+            batches = tools.tail_input(client, pipeline, from_start, follow)
+        else:
+            batches = tools.tail(client, pipeline.output_topic(stream), from_start, follow)
+        for records in batches:
+            sys.stdout.buffer.write(as_lines(records))
             sys.stdout.buffer.flush()

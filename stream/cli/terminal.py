@@ -4,6 +4,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+_SHOWN_ENTRIES = 12
 
 
 def printable(text: object) -> str:
@@ -54,3 +57,19 @@ def spell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return "-" if value is None else printable(value)
+
+
+def outline(summary: dict[str, Any] | list[Any], indent: str) -> Iterator[str]:
+    """Plain values on one line, and each nested part below it."""
+    entries = list(summary.items()) if isinstance(summary, dict) else [("", value) for value in summary]
+    if plain := [f"{name} {spell(value)}".strip() for name, value in entries if not isinstance(value, dict | list)]:
+        yield indent + ", ".join(plain)
+    nested = [(name, value) for name, value in entries if value and isinstance(value, dict | list)]
+    for name, value in nested[:_SHOWN_ENTRIES]:
+        lines = list(outline(value, indent + "  " * bool(name)))
+        if name and len(lines) == 1:
+            yield f"{indent}{name}: {lines[0].strip()}"
+        else:
+            yield from [f"{indent}{name}:"] * bool(name) + lines
+    if len(nested) > _SHOWN_ENTRIES:
+        yield f"{indent}and {len(nested) - _SHOWN_ENTRIES:,} more, which --out writes to summary.json"

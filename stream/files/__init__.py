@@ -8,6 +8,7 @@ from state.errors import UsageError
 from stream.decoding.settings import InputSettings
 from stream.files.header import TICK_FIELDS, find_header, no_header_error
 from stream.files.lines import STANDARD_INPUT, Lines, check_readable, numbered_records, read_lines
+from stream.files.marks import with_clocks
 from stream.files.rows import RowReader
 from stream.records import Records
 
@@ -36,7 +37,8 @@ def _read_file(name: str, blocks: Iterator[Lines], settings: InputSettings) -> I
             if line in (b"[", b"{", b"[{"):
                 raise UsageError(f"{name} spreads JSON over several lines: write one event a line, as `jq -c` does.")
             if line.startswith((b"{", b"[{", b"[ {", b"[]")) or (named_json and line):
-                yield from filter(None, (_json_records(name, part) for part in chain([Lines(1, opening)], blocks)))
+                parts = chain([Lines(1, opening)], blocks)
+                yield from filter(None, (with_clocks(_json_records(name, part)) for part in parts))
                 return
             if header := find_header(opening[place], TICK_FIELDS, f"{name}, line {place + 1}"):
                 body = chain([Lines(place + 2, opening[place + 1 :])], blocks)

@@ -8,6 +8,9 @@ from stream.config import Config, PipelineConfig
 from stream.kafka.client import Address, Client, Messages, connect
 from stream.kafka.reading import read_latest, read_spans
 from stream.records import Outputs, Records
+from stream.sequencer.envelope import unpack
+from stream.service.control import ControlLog
+from stream.service.route import task_topic
 from stream.task import Task
 
 
@@ -47,3 +50,12 @@ def tail(client: Client, topic: str, from_start: bool, follow: bool) -> Iterator
                 if polled.out_of_range:
                     raise DriftlineError(f"records of {topic!r} were deleted before they could be shown")
                 yield from polled.batches
+
+
+def tail_input(client: Client, pipeline: PipelineConfig, from_start: bool, follow: bool) -> Iterator[Records]:
+    """The records that the tasks read, after any merging."""
+    control = ControlLog(client, pipeline)
+    control.refresh()
+    sequenced = control.route is not None and control.route.sequenced
+    batches = tail(client, task_topic(pipeline, sequenced), from_start, follow)
+    return map(unpack, batches) if sequenced else batches

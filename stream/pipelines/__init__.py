@@ -42,6 +42,8 @@ class Needs(NamedTuple):
     """Each key of `Routes` has a model of its own, so that they can be shared among tasks."""
     clocks: bool = False
     """Time must pass on a quiet feed."""
+    key_table: str | None = None
+    """The table that holds all of a key's model in one row, if there is one, so that keys can move between tasks."""
 
 
 class Pipeline(Protocol):
@@ -73,7 +75,7 @@ class Pipeline(Protocol):
         """How well it has predicted so far, as plain JSON values."""
 
     def explain(self, key: str) -> dict[str, Any]:
-        """What it knows about a key that it holds, in words and plain JSON values."""
+        """What it knows about a key, in words and plain JSON values. KeyError if it holds no such key."""
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         """The events in these records, as the models would get them. Nothing is learned."""

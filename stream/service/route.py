@@ -32,7 +32,7 @@ def needs_sequencer(client: Client, pipeline: PipelineConfig, partitions: int) -
 
 
 def homes_in(pipeline: PipelineConfig, sample: Iterable[Records]) -> dict[str, int] | None:
-    """Each key's partition, if the producers plainly keep it on one: its records have one record key, and no other key."""
+    """Each key's partition, if producers plainly keep it on one: its records have one record key and no other key."""
     router = Task(pipeline.definition).pipeline
     seen: dict[str, set[tuple[bytes | None, int]]] = defaultdict(set)
     for records in sample:
@@ -59,4 +59,6 @@ def task_topic(pipeline: PipelineConfig, sequenced: bool) -> str:
 def create_sequenced_topic(client: Client, pipeline: PipelineConfig, partitions: int) -> None:
     # An input record may be as large as the broker allows, and its envelope adds to that.
     settings = {"cleanup.policy": "delete", "max.message.bytes": str(16 << 20)}
+    if "compact" not in (source := client.settings(pipeline.topic)).get("cleanup.policy", ""):
+        settings["retention.ms"] = source.get("retention.ms", "-1")
     client.create(task_topic(pipeline, True), partitions if pipeline.needs.spread else 1, settings)

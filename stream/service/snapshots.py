@@ -48,7 +48,7 @@ def write_snapshot(client: Client, pipeline: PipelineConfig, partition: int, cop
 def read_snapshot(client: Client, pipeline: PipelineConfig, partition: int) -> Checkpoint | None:
     address = Address(pipeline.own_topic("snapshots"), partition)
     parts: list[list[bytes]] = []
-    spans = {address: span for span in client.bounds(address.topic)[partition : partition + 1]}
+    spans = {Address(address.topic, n): span for n, span in enumerate(client.bounds(address.topic)) if n == partition}
     for records in read_spans(client, spans):
         for key, value in zip(records.keys, records.values, strict=True):
             if key == _MANIFEST:

@@ -7,7 +7,7 @@ _REMEDIES = {
     "offsets_lost": f"{_RESUME}; outputs since the last checkpoint may repeat. For a new model, use `state reset`.",
     "offsets_reset": f"{_RESUME} and goes on where they left off; outputs since the last checkpoint may repeat.",
     "input_lost": f"{_RESUME} and skips the records that are gone.",
-    "input_changed": f"{_RESUME} as of their last checkpoint; outputs since then may repeat.",
+    "input_changed": f"{_RESUME} and learns what the log holds now.",
     "topic_changed": f"{_RESUME} and reads the new topic from its start.",
     "partitions_changed": f"{_RESUME} and moves each key to its new partition.",
     "route_changed": f"{_RESUME} and switches the route.",

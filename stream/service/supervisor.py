@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from state.errors import DriftlineError
 from stream.config import Config, PipelineConfig
 from stream.kafka.client import connect
+from stream.operations.preflight import check_settings
 from stream.service.logs import start_logging
 from stream.service.metrics import Board, Report
 from stream.service.process import compile_kernels, serve, stop_on_signal
@@ -31,6 +32,7 @@ def run_service(config: Config, pipelines: Sequence[PipelineConfig], workers: in
     with closing(connect(config.kafka)) as client:
         for pipeline in pipelines:
             client.describe(pipeline.topic)  # A wrong address should fail now, not be retried for ever.
+            check_settings(config, pipeline)
     board = _serve_metrics(config)
     if workers > 1:
         compile_kernels(pipelines)

@@ -119,7 +119,8 @@ class ForecastPipeline:
 
     @classmethod
     def needs(cls, settings: PipelineSettings) -> Needs:
-        return Needs(clocks=bool(settings.bar) or any(isinstance(name, str) for name in settings.horizons()))
+        timed = bool(settings.bar) or any(isinstance(name, str) for name in settings.horizons())
+        return Needs(clocks=timed, key_table="keys")
 
     def readings(self) -> list[Reading]:
         return [

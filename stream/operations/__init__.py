@@ -1,0 +1,1 @@
+"""What an operator can do to stored state: the logic of `driftline state`."""
