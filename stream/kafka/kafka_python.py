@@ -1,6 +1,7 @@
 """The client interface on kafka-python, with guards where that library's defaults would break exactly-once."""
 
 import functools
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
@@ -13,6 +14,7 @@ from kafka.structs import MemberState, OffsetAndMetadata, TopicPartition
 
 from stream.config import KafkaConfig
 from stream.kafka.client import Address, Bounds, BrokerError, Messages, Polled, Position, TopicInfo
+from stream.kafka.connection_options import connection_options
 from stream.kafka.placement import partition_of
 from stream.records import Records
 
@@ -31,12 +33,7 @@ def _translated() -> Iterator[None]:
 class KafkaPythonClient:
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
-        self._common: dict[str, Any] = {
-            "bootstrap_servers": config.bootstrap.split(","),
-            "client_id": "driftline",
-            "bootstrap_timeout_ms": 5000,
-            "reconnect_backoff_max_ms": 1000,
-        }
+        self._common = connection_options(config)
 
     @functools.cached_property
     def _admin(self) -> Any:
@@ -92,7 +89,13 @@ class KafkaPythonClient:
 
     @_translated()
     def has_members(self, group: str) -> bool:
-        return bool(self._admin.describe_groups([group])[group]["members"])
+        for _ in range(CALL_TIMEOUT_MS // 200):
+            # A new cluster elects its first coordinator only when asked for one, and the admin client doesn't wait.
+            with suppress(errors.CoordinatorNotAvailableError):
+                if not (found := self._admin.describe_groups([group])[group])["error"]:
+                    return bool(found["members"])
+            time.sleep(0.2)
+        raise BrokerError(f"Kafka: can't describe the group {group}: check that this user may")
 
     @_translated()
     def set_offsets(self, group: str, offsets: Mapping[Address, Position]) -> None:
