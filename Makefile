@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable
 
-.PHONY: help demo test lint up down bench
+.PHONY: help demo test lint up down bench soak
 
 help:
 	@echo "make demo    forecast a simulated market; needs only Python"
@@ -14,7 +14,8 @@ help:
 	@echo "make up      start Kafka, Redis and Prometheus on loopback"
 	@echo "make down    stop them, keeping their data in .stack"
 	@echo "make bench   measure driftline beside its peers"
-	@echo "ARGS=... passes options to demo, test, up and bench"
+	@echo "make soak    strike the service with 100 faults on real servers, and check that nothing changed"
+	@echo "ARGS=... passes options to demo, test, up, bench and soak"
 
 demo: .venv/.runtime
 	@$(BIN)/driftline demo $(ARGS)
@@ -35,6 +36,10 @@ up down: .venv/.created
 bench: .venv/.bench .venv/peers/.installed
 	$(BIN)/python -m deploy.stack install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m deploy.stack install
+	$(BIN)/python -m tests.servers.soak $(ARGS)
 
 .venv/.created:
 	@test -n "$(PYTHON)" || { echo "driftline needs Python 3.11 or newer, and none is on the PATH." >&2; exit 2; }

@@ -1,0 +1,27 @@
+"""The soak in short: each kind of fault once on the direct route, and the sequencer under those that reach it."""
+
+import pytest
+
+from deploy.stack import Kafka, Redis
+from tests.servers.faults import SHARES, Faults, Servers
+from tests.servers.soak import soak
+
+
+@pytest.fixture(scope="module")
+def servers(require_server, tmp_path_factory):
+    require_server(Kafka), require_server(Redis)
+    with Servers(tmp_path_factory.mktemp("faults")) as started:
+        yield started
+
+
+def test_each_kind_of_fault_changes_nothing(servers):
+    result = soak(servers, list(SHARES), events=20_000, seed=1)
+    assert result.clean, result
+    assert result.outputs >= result.events >= 20_000
+
+
+def test_faults_change_nothing_on_the_sequenced_route(servers):
+    faults = [Faults.drop_commit_reply, Faults.freeze_worker, Faults.flush_redis, Faults.kill_worker]
+    result = soak(servers, faults, events=10_000, seed=2, sequenced=True)
+    assert result.clean, result
+    assert result.outputs >= result.events >= 10_000
