@@ -92,7 +92,8 @@ class KafkaPythonClient:
         for _ in range(CALL_TIMEOUT_MS // 200):
             # A new cluster elects its first coordinator only when asked for one, and the admin client doesn't wait.
             with suppress(errors.CoordinatorNotAvailableError):
-                if not (found := self._admin.describe_groups([group])[group])["error"]:
+                found = self._admin.describe_groups([group])[group]
+                if not found["error"] or errors.GroupIdNotFoundError.__name__ in found["error"]:
                     return bool(found["members"])
             time.sleep(0.2)
         raise BrokerError(f"Kafka: can't describe the group {group}: check that this user may")
