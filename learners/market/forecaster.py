@@ -11,6 +11,7 @@ from learners.market.bars import Bars
 from learners.market.features import Features
 from learners.market.gate import Gate
 from learners.market.horizon import Answers, Finding, HorizonModel, alarm_fields
+from learners.market.related import Related
 from learners.market.samples import HELD, SAMPLE, Samples, TickColumns
 from learners.market.settings import ForecastSettings
 from learners.monitoring.drift import DriftDetector
@@ -18,6 +19,7 @@ from state.arrays import Bools, Floats2, Ints
 from state.table import Table
 
 _LAST_TIME_US = 1 << 60
+_NO_TICKS = np.empty(0, SAMPLE)
 _LIMITS = {"price": 1e15, "bid": 1e15, "ask": 1e15, "size": 1e18, "bid_size": 1e18, "ask_size": 1e18}
 
 
@@ -53,19 +55,23 @@ class Forecaster:
 
     def __init__(self, settings: ForecastSettings) -> None:
         self.table = table = Table(settings.max_keys)
+        self.shared = Table.shared()
         chosen = settings.feature_set()
-        self._feature_names = chosen.names
+        self._feature_names = settings.feature_names()
         self._gate = Gate(table, "gate", settings.duplicate_window)
         self._bar_us = settings.bar_us()
         self._bars = Bars(table, "bars", self._bar_us) if self._bar_us else None
         self._features = Features(table, "features", chosen)
-        self._detector = DriftDetector(table, "feature_drift", len(chosen.names))
+        self._related = None
+        if settings.related:
+            self._related = Related(table, self.shared, settings.related, chosen.lags, chosen.rates, self._bar_us)
+        self._detector = DriftDetector(table, "feature_drift", len(self._feature_names))
         self.horizons = [HorizonModel(table, *horizon, settings) for horizon in settings.horizons().items()]
 
     def run(self, rows: Ints, ticks: TickColumns) -> tuple[Batch, Ints]:
         """Answer and learn from ticks whose keys are in the table. Also returns the verdict on each tick."""
         samples, verdicts = self._gate.run(rows, ticks)
-        return self._answer(self._bars.run(samples) if self._bars else samples), verdicts
+        return self._answer(self._bars.run(samples) if self._bars else samples, samples), verdicts
 
     def advance(self, ts_us: int, final: bool = False) -> Batch:
         """Close the bars and labels that end by `ts_us`. If `final`, close every bar, but no label on silence."""
@@ -81,8 +87,15 @@ class Forecaster:
             self.table.changed[rows[horizon.labels.waiting(rows) != waiting]] = True
         return batch._replace(samples=samples[:0])
 
-    def _answer(self, samples: Samples) -> Batch:
+    def erase(self, symbol: str) -> None:
+        self.table.erase(symbol)
+        if self._related:
+            self._related.erase(symbol)
+
+    def _answer(self, samples: Samples, ticks: Samples = _NO_TICKS) -> Batch:
         x = self._features.run(samples)
+        if self._related:
+            x = np.hstack([x, self._related.run(ticks, samples)])
         # An untrusted sample repeats the features of the one before it, which is no new observation.
         alarms = self._detector.run(samples["row"].copy(), np.where(samples["role"][:, None], np.nan, x))
         findings = []

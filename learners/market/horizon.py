@@ -53,16 +53,16 @@ def alarm_fields(alarms: Alarms, place: int, watching: str, feature: str | None)
 class HorizonModel:
     def __init__(self, table: Table, name: int | str, horizon: Horizon, settings: ForecastSettings) -> None:
         self.name, self._settings = name, settings
-        prefix, features = f"horizon.{name}", settings.feature_set()
-        self._feature_names = features.names
+        prefix = f"horizon.{name}"
+        self._feature_names = settings.feature_names()
         self.labels = Labels(table, f"{prefix}.labels", horizon, settings.max_pending)
         slots = self.labels.slots
         # How many ticks a duration holds isn't known, and to assume too few would mistake luck for skill.
         overlap = slots if horizon.ticks else slots // 2
-        self._served_x = Memory(table, f"{prefix}.x", slots, len(features.names))
+        self._served_x = Memory(table, f"{prefix}.x", slots, len(self._feature_names))
         self._served_centre = Memory(table, f"{prefix}.centre", slots, 2)
         self._served_band = Memory(table, f"{prefix}.edges", slots, 2)
-        design = Design(features.names, features.lag_groups, overlap)
+        design = Design(self._feature_names, settings.feature_set().lag_groups, overlap)
         self._ensemble = Ensemble(table, f"{prefix}.models", settings.models, design, slots)
         self._volatility = Volatility(table, f"{prefix}.volatility", slots, *horizon)
         self._band = Band(table, f"{prefix}.band", settings.coverage)

@@ -7,8 +7,9 @@ from msgspec import Meta
 from msgspec.structs import force_setattr
 
 from learners.decay import parse_duration_us
-from learners.market.features import DEFAULT_FEATURES, FeatureSet
+from learners.market.features import DEFAULT_FEATURES, MAX_FEATURES, FeatureSet
 from learners.market.labels import Horizon
+from learners.market.related import related_names
 from learners.models import ModelSettings, RidgeSettings, ZeroSettings, resolve_models
 
 MAX_HORIZONS = 16
@@ -25,6 +26,7 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     horizon: int | str | tuple[int | str, ...]
     bar: str | None = None
     features: tuple[str, ...] = DEFAULT_FEATURES
+    related: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(max_length=16)] = ()
     lags: Annotated[int, Meta(ge=1, le=64)] = 2
     feature_half_lives: Annotated[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], Meta(max_length=16)] = (2, 16)
     models: tuple[str | ModelSettings, ...] = DEFAULT_MODELS
@@ -38,11 +40,19 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     def __post_init__(self) -> None:
         force_setattr(self, "models", resolve_models(self.models))
         force_setattr(self, "feature_half_lives", tuple(dict.fromkeys(map(float, self.feature_half_lives))))
-        self.feature_set()
+        if isinstance(self.related, str):
+            raise ValueError('`related` must be a list of symbols, such as ["SPY"]')
+        force_setattr(self, "related", tuple(dict.fromkeys(self.related)))
+        if (columns := len(self.feature_names())) > MAX_FEATURES:
+            raise ValueError(f"`features` and `related` must give at most {MAX_FEATURES} columns, not {columns}")
         self.horizons()
 
     def feature_set(self) -> FeatureSet:
         return FeatureSet(self.features, self.lags, self.feature_half_lives)
+
+    def feature_names(self) -> tuple[str, ...]:
+        """A model's input columns: the symbol's own, then those of the related symbols."""
+        return self.feature_set().names + related_names(self.related, self.lags, self.feature_half_lives)
 
     def bar_us(self) -> int:
         return 0 if self.bar is None else parse_duration_us(self.bar)

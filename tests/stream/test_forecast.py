@@ -80,6 +80,8 @@ DIRTY = dirty_feed()
 CONFIGS = [
     {"horizon": [3, "20s"], "max_pending": 8, "report_every": 50, "max_keys": 2},
     {"horizon": [1, "4s"], "bar": "2s", "report_every": 50},
+    {"horizon": [3, "20s"], "related": ["A", "C", "absent"], "report_every": 50, "max_keys": 2},
+    {"horizon": 1, "bar": "2s", "related": ["A", "B"], "report_every": 50},
 ]
 
 
@@ -251,6 +253,8 @@ def test_the_python_interfaces_agree_with_the_pipeline():
         ({"horizon": "soon"}, "not a duration"),
         ({"horizon": "90s", "bar": "1m"}, "whole number of bars"),
         ({"features": ["luck"]}, "no feature 'luck'"),
+        ({"related": "SPY"}, "related: Expected `array`"),
+        ({"related": list("ABCDEFGH"), "lags": 20}, "`features` and `related` must give at most 128"),
         ({"lag": 3}, "Did you mean 'lags'"),
     ],
 )

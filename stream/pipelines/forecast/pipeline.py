@@ -11,7 +11,6 @@ import msgspec
 from learners.market.forecaster import Batch, Forecaster
 from learners.market.samples import DUPLICATE, LATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
-from state.table import Table
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import NUMBER_FIELDS, TickDecoder
 from stream.pipelines import Needs, Reading, Routes, latest_by_key
@@ -45,7 +44,7 @@ class ForecastPipeline:
     def __init__(self, settings: PipelineSettings) -> None:
         self.forecaster = Forecaster(settings)
         self._keys = self.forecaster.table
-        self.tables = {"keys": self._keys, "shared": Table.shared()}
+        self.tables = {"keys": self._keys, "shared": self.forecaster.shared}
         self._names = Names(self._keys, self.tables["shared"])
         self._decoder = TickDecoder(settings.input)
         self._per_tick = settings.bar is None
@@ -106,7 +105,7 @@ class ForecastPipeline:
     def erase(self, key: str) -> None:
         if key in self._keys.rows:
             self._names.note_erasure(key)
-            self._keys.erase(key)
+        self.forecaster.erase(key)
 
     def lookups(self, outputs: Outputs) -> Lookups:
         """`latest` has the first horizon, and `latest:HORIZON` each other one."""
@@ -120,6 +119,8 @@ class ForecastPipeline:
     @classmethod
     def needs(cls, settings: PipelineSettings) -> Needs:
         timed = bool(settings.bar) or any(isinstance(name, str) for name in settings.horizons())
+        if settings.related:
+            return Needs(merged=True, spread=False, clocks=timed)
         return Needs(clocks=timed, key_table="keys")
 
     def readings(self) -> list[Reading]:
