@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 
 from stream.config import PipelineConfig
 from stream.kafka.client import Address, BrokerError, Consumer, Messages
+from stream.pipelines import Pipeline
 from stream.records import Clock, Kind
 from stream.sequencer.clock import FeedClock
 from stream.sequencer.envelope import Entry
@@ -39,7 +41,6 @@ class Sequencer(GroupLoop):
     def __init__(self, pipeline: PipelineConfig, around: Surroundings, route: Callable[[], Route | None]) -> None:
         super().__init__(f"{pipeline.name} sequencer", around)
         self.pipeline, self._route = pipeline, route
-        self._router = Task(pipeline.definition).pipeline
         self._sources: dict[Address, _Source] = {}
         self._reader: Consumer | None = None
         self._clock = FeedClock()
@@ -48,6 +49,10 @@ class Sequencer(GroupLoop):
         self.stopped: PartitionStoppedError | None = None
         self.leading = False
         self.lag = 0
+
+    @cached_property
+    def _router(self) -> Pipeline:
+        return Task(self.pipeline.definition).pipeline
 
     def _join(self) -> Session | None:
         route = self._route()
@@ -73,9 +78,15 @@ class Sequencer(GroupLoop):
                 self._read(self._reader)
                 self._publish(session, self._reader)
         except PartitionStoppedError as error:
+            if self._reader and self._was_replaced(session):
+                raise BrokerError("another worker has taken over") from error
             log.error("%s", error.report(self.name))
             self._forget()
             self.stopped, self.leading = error, True
+
+    def _was_replaced(self, session: Session) -> bool:
+        """A worker that slept through a rebalance may find that retention has followed its successor."""
+        return any(session.consumer.committed(at) != as_position(one.committed) for at, one in self._sources.items())
 
     def _open(self, session: Session) -> None:
         client, route = self._around.client, self._route()

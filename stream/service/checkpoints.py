@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 
 from state.checkpoint import Changes, Checkpoint
-from state.errors import StoreConflictError, StoreUnavailableError
+from state.errors import CheckpointError, StoreConflictError, StoreUnavailableError
 from state.stores import Store
+from stream.service.restore import is_ahead
 from stream.task import Task
 
 log = logging.getLogger("driftline")
@@ -73,4 +75,7 @@ class Checkpointer:
     def _write(self, changes: Changes, claim: bool) -> None:
         if claim:
             self._store.claim()
+            with suppress(CheckpointError):  # What is damaged is best replaced.
+                if (stored := self._store.load()) and is_ahead(stored.manifest, changes.manifest):
+                    raise StoreConflictError("Redis holds a later checkpoint")
         self._store.save(changes)

@@ -48,20 +48,21 @@ class Progress:
     task: Task
     committed: Stamp
     replaying: bool = True
-    _replayed: Lookups = field(default_factory=dict)
+    unpublished: Lookups = field(default_factory=dict)
+    """From the task's work since `committed`, or from its replay. They wait until Kafka proves to have that work."""
 
     def advance(self, records: Records, position: Callable[[], int], control: ControlLog) -> Work:
         """Take in a poll's records. Those that were committed before are learned again in silence."""
         work = Work()
         if self.replaying:
             known = records.before(self.committed.offset)
-            self._learn(known, position, self._past_erasures(control), Work(lookups=self._replayed))
+            self._learn(known, position, self._past_erasures(control), Work(lookups=self.unpublished))
             records = records[len(known) :]
             if position() < self.committed.offset:
                 return work
             self.task.skip_to(self.committed.offset)
             check_replayed(self.task.stamp, self.committed)
-            self.replaying, work.lookups, self._replayed = False, self._replayed, {}
+            self.replaying, work.lookups, self.unpublished = False, self.unpublished, {}
         self._learn(records, position, self._requested_erasures(control), work)
         return work
 
@@ -104,8 +105,8 @@ class Partition:
     snapshots: Snapshotter
     progress: Progress | None = None
     """None until it is restored, and whenever what Kafka holds is in doubt."""
-    warm: Task | None = None
-    """The task from before that doubt. It is used again only if its stamp proves equal to Kafka's."""
+    warm: Progress | None = None
+    """That from before the doubt. Its task is used again only if its stamp proves equal to Kafka's."""
     stopped: PartitionStoppedError | None = None
     waiting_since: float | None = None
     retry_at: float = 0.0
@@ -122,5 +123,5 @@ class Partition:
 
     def doubt(self) -> None:
         if self.progress:
-            self.warm, self.progress = self.progress.task, None
+            self.warm, self.progress = self.progress, None
         self.held, self.retry_at = False, 0.0

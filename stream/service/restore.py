@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from state.checkpoint import Checkpoint
+from state.checkpoint import Checkpoint, Manifest
 from state.errors import CheckpointError
 from stream.kafka.client import Bounds, TopicInfo
 from stream.service.stops import PartitionStoppedError
@@ -48,6 +48,12 @@ def check_reachable(stamp: Stamp, bounds: Bounds) -> None:
 def out_of_range() -> PartitionStoppedError:
     cause = "the log no longer holds the next record: retention passed it, or the topic was re-created"
     return PartitionStoppedError("input_lost", cause)
+
+
+def is_ahead(stored: Manifest, new: Manifest) -> bool:
+    """Whether writing `new` would take a stored model back in time, as a worker that slept would."""
+    theirs, ours = read_header(stored.header).stamp, read_header(new.header).stamp
+    return theirs.lineage == ours.lineage and (theirs.offset, theirs.erasures) > (ours.offset, ours.erasures)
 
 
 def resumed_task(sources: Iterable[Source], committed: Stamp, bounds: Bounds, wanted: Definition) -> Task:

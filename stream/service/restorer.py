@@ -6,7 +6,7 @@ from functools import partial
 from state.checkpoint import Checkpoint
 from state.errors import CheckpointError, StoreConflictError, StoreUnavailableError
 from stream.config import PipelineConfig
-from stream.kafka.client import Address, Bounds, BrokerError, TopicInfo
+from stream.kafka.client import Address, Bounds, BrokerError, Position, TopicInfo
 from stream.service import restore
 from stream.service.commit import as_position, stamp_of
 from stream.service.control import ControlLog
@@ -35,12 +35,18 @@ class Restorer:
         if partition.waiting_since is None:
             partition.waiting_since = now
         waited_s, partition.retry_at = now - partition.waiting_since, now + _RETRY_S
+        position = session.consumer.committed(partition.address)
         try:
-            progress = self._progress(session, partition, waited_s)
+            progress = self._progress(session, partition, position, waited_s)
+        except PartitionStoppedError:
+            # A worker that slept through a rebalance finds its successor's state, which proves nothing wrong.
+            if session.consumer.committed(partition.address) != position:
+                return
+            raise
         except (StoreUnavailableError, StoreConflictError) as error:
             log.warning("%s: waiting to restore: %s", self._pipeline.name, error)
             return
-        partition.warm = progress.task
+        partition.warm = progress
         if progress.committed.erasures:
             self._control.refresh()
         if progress.knows_its_erasures(self._control):
@@ -49,9 +55,8 @@ class Restorer:
         elif waited_s > _CONTROL_PATIENCE_S:
             raise PartitionStoppedError("control_lost", "the control topic has lost erasures that the model met")
 
-    def _progress(self, session: Session, partition: Partition, waited_s: float) -> Progress:
+    def _progress(self, session: Session, partition: Partition, position: Position | None, waited_s: float) -> Progress:
         client, address = self._around.client, partition.address
-        position = session.consumer.committed(address)
         topic, bounds = client.describe(address.topic), client.bounds(address.topic)
         if topic is None or address.partition >= len(bounds):
             raise BrokerError(f"the topic {address.topic!r} is gone")
@@ -62,8 +67,8 @@ class Restorer:
         restore.check_topic(committed, topic)
         restore.check_reachable(committed, bounds[address.partition])
         self._check_route(topic)
-        if partition.warm and partition.warm.stamp == committed:
-            return Progress(address.partition, partition.warm, committed)
+        if (warm := partition.warm) and warm.task.stamp == committed:
+            return Progress(address.partition, warm.task, committed, unpublished=warm.unpublished)
         partition.warm = None
         return Progress(
             address.partition, self._stored(partition, committed, bounds[address.partition], waited_s), committed

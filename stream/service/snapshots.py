@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import closing
 
+import msgspec
+
 from state.checkpoint import Changes, Checkpoint, Manifest
 from state.errors import CheckpointError
 from stream.config import PipelineConfig
-from stream.kafka.client import Address, BrokerError, Client, Messages
+from stream.kafka.client import Address, Bounds, BrokerError, Client, Messages
 from stream.kafka.reading import read_spans
 from stream.service.commit import commit
 from stream.service.control import KEPT_FOR_EVER
+from stream.service.restore import is_ahead
 from stream.task import Stamp, Task
 
 log = logging.getLogger("driftline")
@@ -28,7 +31,9 @@ def create_snapshot_topic(client: Client, pipeline: PipelineConfig, partitions: 
     client.widen(pipeline.own_topic("snapshots"), partitions)
 
 
-def write_snapshot(client: Client, pipeline: PipelineConfig, partition: int, copy: Changes) -> None:
+def write_snapshot(
+    client: Client, pipeline: PipelineConfig, partition: int, copy: Changes, only_forwards: bool = False
+) -> None:
     """One transaction. Then earlier snapshots are deleted, and erased keys with them."""
     address = Address(pipeline.own_topic("snapshots"), partition)
     with closing(client.producer(f"{pipeline.group}.snapshot.{partition}")) as producer:
@@ -40,9 +45,30 @@ def write_snapshot(client: Client, pipeline: PipelineConfig, partition: int, cop
                 yield Messages(address.topic, [name, *[None] * (len(cut) - 1)], cut, partition)
                 producer.confirm()  # Or the whole state would queue up in the client.
 
-        older_end = client.bounds(address.topic)[partition].end
+        # Read after taking the transactional id: whoever writes a later snapshot from here on fences this one.
+        older = client.bounds(address.topic)[partition]
+        if only_forwards and (kept := _first_manifest(client, address, older)) and is_ahead(kept, copy.manifest):
+            return
         commit(producer, pieces(), {}, None)
-    client.trim(address, older_end)
+    client.trim(address, older.end)
+
+
+def _first_manifest(client: Client, address: Address, span: Bounds) -> Manifest | None:
+    """That of the oldest snapshot still kept, without fetching its rows. None if it is absent or damaged."""
+    pieces: list[bytes] = []
+    for records in read_spans(client, {address: span}):
+        for key, value in zip(records.keys, records.values, strict=True):
+            if key and pieces:
+                return _readable(pieces)
+            pieces.append(value)
+    return _readable(pieces)
+
+
+def _readable(pieces: list[bytes]) -> Manifest | None:
+    try:
+        return Manifest.decode(b"".join(pieces))
+    except (CheckpointError, msgspec.DecodeError):
+        return None
 
 
 def read_snapshot(client: Client, pipeline: PipelineConfig, partition: int) -> Checkpoint | None:

@@ -102,7 +102,7 @@ class Worker(GroupLoop):
             if polled.assigned is not None:
                 self._take(polled.assigned, now)
             for address in polled.out_of_range:
-                self._stop(session, self.partitions[address.partition], restore.out_of_range())
+                self._fell_off_log(session, self.partitions[address.partition])
             surveying = now - self._surveyed_at >= SURVEY_S
             if surveying:
                 self._surveyed_at = now
@@ -124,6 +124,17 @@ class Worker(GroupLoop):
             self.partitions[number] = before.get(address) or Partition(address, checkpoints, snapshots)
             self.partitions[number].stopped = None
 
+    def _fell_off_log(self, session: Session, partition: Partition) -> None:
+        """If retention overtook the reader, a later checkpoint or snapshot may still do. The restore decides."""
+        bounds = self._around.client.bounds(self._topic)[partition.address.partition :]
+        if bounds and session.consumer.position(partition.address) < bounds[0].start:
+            partition.doubt()
+            return
+        with self._stopping(session, partition):
+            if partition.progress:
+                restore.check_topic(partition.progress.committed, self._around.client.describe(self._topic))
+            raise restore.out_of_range()
+
     def _process(self, session: Session, batches: Sequence[Records], skip_markers: bool) -> None:
         assert self.route is not None
         arrived = {records.partition: unpack(records) if self.route.sequenced else records for records in batches}
@@ -139,6 +150,7 @@ class Worker(GroupLoop):
                         if skip_markers:  # Or retention could pass an offset at which nothing was missed.
                             progress.task.skip_to(position())
                         self._check_homes(partition, work)
+                        progress.unpublished = work.lookups
                         done.append((partition, progress, work))
         offsets = {
             partition.address: as_position(progress.task.stamp)
@@ -152,7 +164,7 @@ class Worker(GroupLoop):
             session.commit(messages, offsets)
             self.commits += 1
         for partition, progress, work in done:
-            progress.committed = progress.task.stamp
+            progress.committed, progress.unpublished = progress.task.stamp, {}
             overlay(self._publisher.pending, work.lookups)
             for outputs in work.outputs:
                 partition.counts.add(outputs)
@@ -209,7 +221,7 @@ class Worker(GroupLoop):
 
     def _write_snapshot(self, number: int, copy: Changes) -> None:
         with closing(self._around.connect()) as client:
-            write_snapshot(client, self.pipeline, number, copy)
+            write_snapshot(client, self.pipeline, number, copy, only_forwards=True)
 
     def _survey(self, session: Session) -> None:
         """Measure the lag, and look for erasures and for a topic that changed under us."""

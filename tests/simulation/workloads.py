@@ -1,0 +1,73 @@
+"""What the simulation feeds to the service. A new pipeline kind needs one more entry in WORKLOADS."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from stream.config import parse_config
+from stream.kafka.placement import partition_of
+from tests.simulation.world import EPOCH_S
+
+SYMBOLS = ("AAA", "BBB", "CCC", "DDD")
+SMALL_FORECAST = {
+    "kind": "forecast",
+    "topic": "ticks",
+    "horizon": 2,
+    "models": ["ridge"],
+    "ready_after": 2,
+    "report_every": 3,
+    "max_pending": 8,
+    "duplicate_window": 8,
+}
+_BAD = (b"", b"\xff\xfe", b'{"ts": 18', b'{"symbol": "AAA"}', b'{"ts": 1800000000, "symbol": "AAA", "price": -1}')
+
+
+class Workload(NamedTuple):
+    name: str
+    settings: dict
+    events: Callable[[Random, Callable[[], float]], Iterator[tuple[str, str | None, bytes]]]
+    """Given a generator and a clock, an endless series of (topic, record key, value). The first is well-formed."""
+    keys: tuple[str, ...]
+    """What an erasure may name."""
+
+
+def config_of(settings, **redis):
+    sections = {"kafka": {"snapshot_every_s": 8}, "redis": {"checkpoint_every_s": 4} | redis}
+    return parse_config(sections | {"pipelines": {"p": settings}})
+
+
+def place(event, partitions, random):
+    topic, key, value = event
+    key = key and key.encode()
+    return topic, partition_of(key, partitions) if key else random.randrange(partitions), key, value
+
+
+def ticks(random, clock, topics=("ticks",), keyed=True, most=1):
+    def tick(serial):
+        ts = EPOCH_S + clock() + serial / 1000 + random.choices([0, -30, 86_400], [40, 1, 1])[0]
+        price = round(100 + random.gauss(0, 0.1), 3)
+        return {"ts": ts, "symbol": random.choice(SYMBOLS), "price": price, "id": serial - (random.random() < 0.1)}
+
+    for serial in range(0, 10**9, most):
+        events = [tick(serial + index) for index in range(random.randint(1, most))]
+        key = events[0]["symbol"] if keyed else None
+        if len(events) > 1 and random.random() < 0.2:
+            events.insert(1, {"symbol": 7})
+        value = json.dumps(events if most > 1 else events[0]).encode()
+        yield random.choice(topics), key, random.choice(_BAD) if serial and random.random() < 0.08 else value
+
+
+WORKLOADS = [
+    Workload("keyed ticks", SMALL_FORECAST, ticks, SYMBOLS),
+    Workload("evictions", SMALL_FORECAST | {"max_keys": 2, "horizon": [1, "2s"]}, ticks, SYMBOLS),
+    Workload("unkeyed ticks", SMALL_FORECAST, partial(ticks, keyed=False), SYMBOLS),
+    Workload("arrays", SMALL_FORECAST, partial(ticks, keyed=False, most=3), SYMBOLS),
+    Workload(
+        "bars from two topics",
+        SMALL_FORECAST | {"topic": ["ticks", "more"], "bar": "2s", "horizon": 1},
+        partial(ticks, topics=("ticks", "more")),
+        SYMBOLS,
+    ),
+]
