@@ -13,30 +13,83 @@ from msgspec import Meta
 
 from state.errors import UsageError
 from stream.pipelines import Needs, pipeline_class
+from stream.security import Secured, split_addresses
 from stream.settings import Definition, parse_section, suggestion
 
 OUTPUT_STREAMS = ("predictions", "drift", "rejected")
 _NAME = r"^[A-Za-z0-9._-]{1,200}\Z"
 Topic = Annotated[str, Meta(pattern=_NAME)]
+_SASL_MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
+# Strict, since a URL parser would take part of a password with a bare / or # for the host, and errors quote the host.
+_REDIS_URL = re.compile(
+    r"rediss?://([^\s/?#\[\]]*@)?(?P<address>[^\s/?#@]*)(/(?P<db>[0-9]{1,9})?)?|unix://(?P<path>/[^?#@]+)(\?db=[0-9]{1,9})?"
+)
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class KafkaConfig(Section, frozen=True):
+class KafkaConfig(Secured, frozen=True, kw_only=True):
     bootstrap: str = "127.0.0.1:9092"
     client: Literal["kafka-python"] = "kafka-python"
     session_timeout_s: Annotated[float, Meta(ge=1, le=300)] = 8.0
     batch_records: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
     snapshot_every_s: Annotated[float, Meta(gt=0)] = 600.0
+    tls: bool | None = None
+    sasl_mechanism: str = _SASL_MECHANISMS[0]
+
+    def __post_init__(self) -> None:
+        split_addresses(self.bootstrap.split(","), "bootstrap", 9092)
+        self.check_tls(self.uses_tls, "remove `tls = false`")
+        if self.sasl_mechanism not in _SASL_MECHANISMS:
+            raise ValueError(f"`sasl_mechanism` must be one of {', '.join(_SASL_MECHANISMS)}.")
+        if bool(self.username) != bool(self.password):
+            raise ValueError("`username` and `password` must be set together.")
+
+    @property
+    def uses_tls(self) -> bool:
+        """Unless told otherwise, a password never travels in the clear."""
+        return bool(self.username or self.ca_file or self.certificate_file) if self.tls is None else self.tls
+
+    @property
+    def security_protocol(self) -> str:
+        """As every Kafka client spells it."""
+        return ("SASL_" if self.username else "") + ("SSL" if self.uses_tls else "PLAINTEXT")
 
 
-class RedisConfig(Section, frozen=True):
+class RedisConfig(Secured, frozen=True, kw_only=True):
     url: str = "redis://127.0.0.1:6379/0"
     prefix: Topic = "driftline"
     checkpoint_every_s: Annotated[float, Meta(gt=0)] = 5.0
     max_outage_s: Annotated[float, Meta(gt=0)] = 900.0
+    cluster: tuple[str, ...] = ()
+    sentinels: tuple[str, ...] = ()
+    sentinel_master: str | None = None
+    sentinel_username: str | None = None
+    sentinel_password: str | None = None
+
+    def __post_init__(self) -> None:
+        url = _REDIS_URL.fullmatch(self.url)
+        if not url or not self.url.isascii():
+            raise ValueError(
+                "`url` must be redis://HOST:PORT/DB, rediss://HOST:PORT/DB for TLS, or unix:///PATH, with no options. "
+                "Percent-encode a password in it, or set `password` instead."
+            )
+        split_addresses(filter(None, [url["address"]]), "url", 0)
+        split_addresses(self.cluster, "cluster", 0)
+        split_addresses(self.sentinels, "sentinels", 0)
+        self.check_tls(self.uses_tls, "start `url` with rediss://")
+        if bool(self.sentinels) != bool(self.sentinel_master):
+            raise ValueError("`sentinels` and `sentinel_master` must be set together.")
+        if sum(map(bool, (self.cluster, self.sentinels, url["path"]))) > 1:
+            raise ValueError("use only one of `cluster`, `sentinels` and a unix:// `url`.")
+        if self.cluster and int(url["db"] or 0):
+            raise ValueError("a Cluster has only database 0, but `url` names another.")
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.url.startswith("rediss://")
 
 
 class MetricsConfig(Section, frozen=True):

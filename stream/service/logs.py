@@ -1,7 +1,9 @@
-"""Log lines on standard error, with repeats held back."""
+"""Log lines on standard error, with repeats held back and secrets blanked."""
 
 import logging
 import time
+
+from stream.security import without_secrets
 
 _REPEAT_AFTER_S = 30
 
@@ -21,9 +23,14 @@ class _WithoutRepeats(logging.Filter):
         return is_new
 
 
+class _WithoutSecrets(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
+
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_WithoutSecrets("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_WithoutRepeats())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("driftline").setLevel(logging.INFO)
