@@ -21,6 +21,7 @@ def replace_while_frozen(scene, call, fault):
 
 def test_a_zombie_woken_in_a_restore_raises_no_false_alarm():
     scene = Scene.running()
+    scene.shut_down()
     replace_while_frozen(scene, "committed", "kafka_reply_lost")
     scene.restart()
     scene.goes_on()
