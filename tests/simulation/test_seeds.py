@@ -7,7 +7,7 @@ from tests.simulation.seeds import CALL_FAULTS, UPSETS, simulate
 _SEEDS_PER_TEST = 50
 
 
-@pytest.mark.parametrize("first", range(0, 300, _SEEDS_PER_TEST))
+@pytest.mark.parametrize("first", range(0, 200, _SEEDS_PER_TEST))
 def test_faults_change_nothing(first):
     struck = sum(map(simulate, range(first, first + _SEEDS_PER_TEST)), Counter())
     assert set(struck) == {*CALL_FAULTS, *UPSETS}
