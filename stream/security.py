@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,9 @@ class Secured(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     key_file: str | None = None
     key_password: str | None = None
 
-    def __rich_repr__(self) -> Iterator[tuple[str, Any]]:
-        for name, value in msgspec.structs.asdict(self).items():
-            yield name, _HIDDEN if value and name.endswith(("password", "url")) else value
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        fields = msgspec.structs.asdict(self).items()
+        return [(name, _HIDDEN if value and name.endswith(("password", "url")) else value) for name, value in fields]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"

@@ -1,7 +1,9 @@
 """Reaching Redis, alone, behind Sentinel or as a Cluster, and the names of a pipeline's keys there."""
 
+import re
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import redis
@@ -14,13 +16,15 @@ from state.stores.redis import RedisStore
 from stream.config import PipelineConfig, RedisConfig
 from stream.security import hide, split_addresses, without_secrets
 
-_TIMEOUTS = {"socket_timeout": 3, "socket_connect_timeout": 1}
+_TIMEOUTS = {"socket_timeout": 2, "socket_connect_timeout": 1}
 _SENTINEL_TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}
+_CLIENT_REPR = re.compile(r"<redis\.client\.Redis.*?host=([^,]*),port=(\d+).*?\)>\)>\)>")  # In Sentinel errors.
 _ADVICE = {
     "CERTIFICATE_VERIFY_FAILED": "the server's certificate is not trusted: check `ca_file` and the host name",
     "_ALERT_": "the server refused the TLS connection: check `certificate_file`",
     "EOF occurred": "the server hung up during TLS: check `certificate_file`, and that the port takes TLS",
     "reset by peer": "the server hung up: if it keeps doing so, check whether it needs rediss:// or `certificate_file`",
+    " - auth:": "a Sentinel refused the login: check `sentinel_username` and `sentinel_password`",
     "invalid username-password": "the login was refused: check `username` and `password`",
     "uthentication required": "the server needs a `password`",
     "no permissions": "the user's ACL lacks a command or key that the service needs",
@@ -51,14 +55,18 @@ def _transport(config: RedisConfig) -> dict[str, Any]:
 
 
 def _client(config: RedisConfig, server: dict[str, Any], transport: dict[str, Any]) -> Any:
-    options = server | transport | _TIMEOUTS
+    options: dict[str, Any] = server | transport | _TIMEOUTS
     if not (config.cluster or config.sentinels):
         return redis.Redis(**options)
     options = {name: value for name, value in options.items() if name not in ("host", "port")}
     if config.cluster:
         options.pop("db", None)
-        nodes = [ClusterNode(*address) for address in split_addresses(config.cluster, "cluster", 6379)]
-        return redis.RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options)
+        addresses = split_addresses(config.cluster, "cluster", 6379)
+        nodes = list(starmap(ClusterNode, addresses))
+        # The configured names are kept, since every node may come back at a new address.
+        return redis.RedisCluster(
+            startup_nodes=nodes, dynamic_startup_nodes=False, require_full_coverage=False, **options
+        )
     login = {"username": config.sentinel_username, "password": config.sentinel_password}
     addresses = split_addresses(config.sentinels, "sentinels", 26379)
     sentinel = redis.Sentinel(addresses, sentinel_kwargs=transport | login | _SENTINEL_TIMEOUTS)
@@ -87,7 +95,7 @@ def _explained(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         cause = f"{type(error).__name__}: {error}"
     # Raised out here so that it doesn't carry the original, whose text may quote a password.
     advice = next((advice for sign, advice in _ADVICE.items() if sign in cause), None)
-    cause = without_secrets(cause)
+    cause = without_secrets(_CLIENT_REPR.sub(r"\1:\2", cause))
     raise redis.RedisError(f"{advice} ({cause})" if advice else cause)
 
 

@@ -262,7 +262,9 @@ def test_a_redis_that_is_down_fails_a_call_but_not_a_start(mode):
         "cluster": {"cluster": (address,)},
         "sentinels": {"sentinels": (address,), "sentinel_master": "main", "sentinel_password": PASSWORD},
     }
-    assert "refused" in failure_of(password=PASSWORD, **settings[mode])
+    message = failure_of(password=PASSWORD, **settings[mode])
+    assert "refused" in message
+    assert "<redis." not in message
 
 
 def test_a_wrong_key_password_is_named(client_tls):
