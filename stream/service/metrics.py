@@ -32,6 +32,10 @@ class Board(Collector):
     def post(self, report: Report) -> None:
         self._reports[report.origin] = report
 
+    def forget(self, worker: int) -> None:
+        """Or a dead worker's partitions would still show as live."""
+        self._reports = {origin: report for origin, report in self._reports.items() if origin[0] != worker}
+
     def collect(self) -> Iterator[Metric]:
         reports = sorted(self._reports.copy().values(), key=lambda report: report.made_at)
         series = {

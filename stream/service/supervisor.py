@@ -76,6 +76,7 @@ def _supervise(
             except (EOFError, OSError):
                 number, dead = children.pop(pipe)
                 dead.join()
+                board.forget(number)
                 log.error("worker %d ended with status %s, and will be started again", number, dead.exitcode)
                 start_at[number] = time.monotonic() + _RESTART_AFTER_S
     for _, child in children.values():
@@ -86,8 +87,10 @@ def _supervise(
 
 def _child(config: Config, pipelines: Sequence[PipelineConfig], number: int, pipe: Connection) -> None:
     start_logging()
-    stop = stop_on_signal()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the parent passes it on.
+    # A signal may reach the whole process group and then be passed on too, so only the parent counts a second one.
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     sending = threading.Lock()
 

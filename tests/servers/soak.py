@@ -29,7 +29,8 @@ from tests.servers.faults import SHARES, Faults, Servers
 from tests.servers.harness import quotes, wait_for
 
 _BATCH_EVERY_S = 0.05
-_USUAL_FAULT_S = 2.5
+_BURST = 5
+_USUAL_FAULT_S = 3
 
 
 class Workload(NamedTuple):
@@ -50,17 +51,29 @@ def schedule(count, random):
     return chosen
 
 
-def _feed(deployment, kafka, events, at_least, batch, calm):
-    """A steady flow for as long as faults strike, and then whatever is still owed."""
+class _Flow:
+    """Events for as long as faults strike: a steady trickle, and bursts while fewer than `owed` have gone."""
 
-    def batches():
-        first = 0
-        while not calm.wait(_BATCH_EVERY_S) or first < at_least:
-            yield Records.of(events(batch, first=first))
-            first += batch
+    def __init__(self, events, batch):
+        self._events, self._batch = events, batch
+        self.sent = self.owed = 0
+        self.calm = threading.Event()
 
-    with closing(connect(kafka)) as client:
-        return sum(tools.feed(client, deployment.pipeline, batches(), deployment.partitions))
+    def _batches(self):
+        while not self.calm.wait(_BATCH_EVERY_S):
+            end = self.sent + self._batch * (_BURST if self.sent < self.owed else 1)
+            firsts = range(self.sent, end, self._batch)
+            yield Records.of([event for first in firsts for event in self._events(self._batch, first=first)])
+            self.sent = end
+
+    def run(self, deployment, kafka):
+        with closing(connect(kafka)) as client:
+            sum(tools.feed(client, deployment.pipeline, self._batches(), deployment.partitions))
+
+    def owe(self, count):
+        """Settle the last debt first, which spreads the events over the faults on a machine of any speed."""
+        wait_for(lambda: self.sent >= self.owed, "the events to be sent")
+        self.owed = count
 
 
 def _wait_until_read(client, group, topic):
@@ -75,31 +88,34 @@ def _wait_until_read(client, group, topic):
 
 def soak(servers, faults, events, seed, workload=WORKLOADS["forecast"], sequenced=False, client="kafka-python"):
     """Run `faults`, in order, over at least so many events. Returns the audit."""
-    random, calm, started = Random(seed), threading.Event(), time.monotonic()
+    random, started = Random(seed), time.monotonic()
     settings = workload.settings | ({"merge": True} if sequenced else {})
     with closing(servers.deploy(client, **settings)) as deployment, ThreadPoolExecutor(1) as background:
         pipeline, direct = deployment.pipeline, KafkaConfig(bootstrap=servers.kafka.bootstrap, client=client)
         batch = max(1, round(events * _BATCH_EVERY_S / (_USUAL_FAULT_S * len(faults))))
-        feeding = background.submit(_feed, deployment, direct, partial(workload.events, seed=seed), events, batch, calm)
+        flow = _Flow(partial(workload.events, seed=seed), batch)
+        feeding = background.submit(flow.run, deployment, direct)
         try:
             striker = Faults(servers, deployment, random)
             for number, fault in enumerate(faults, 1):
+                flow.owe(events * number // len(faults))
                 striker.wait_for_commits()
                 time.sleep(random.uniform(0, 0.2))
                 print(f"{time.monotonic() - started:5.0f} s  fault {number}: {fault.__name__}", flush=True)
                 fault(striker)
+            flow.owe(events)
             striker.wait_for_commits()
         finally:
-            calm.set()
-            sent = feeding.result()
+            flow.calm.set()
+            feeding.result()
         sequenced = deployment.client.describe(task_topic(pipeline, True)) is not None
         if sequenced:
             _wait_until_read(deployment.client, pipeline.sequencer_group, pipeline.topic)
         _wait_until_read(deployment.client, pipeline.group, task_topic(pipeline, sequenced))
         striker.retire()
         result = audit(deployment, sequenced)
-        if result.events != sent:
-            result.differences.append(f"the count of events, of which {sent} were sent")
+        if result.events != flow.sent:
+            result.differences.append(f"the count of events, of which {flow.sent} were sent")
         result.differences += [line for one in deployment.services for line in one.log.splitlines() if _alarming(line)]
         return result
 

@@ -176,8 +176,8 @@ def test_a_new_owner_ends_the_transaction_that_a_dead_one_left_open(bench):
 
 
 def test_a_member_reads_only_from_where_it_is_told_and_commits_nothing_itself(bench):
-    bench.write(b"a", b"b", b"c")
     member, _ = bench.join()
+    bench.write(b"a", b"b", b"c")
     assert not any(member.poll(0.1).batches for _ in range(5))
     member.read_from(bench.address, 1)
     assert list(wait_for(lambda: member.poll(0.1).batches, "records")[0].values) == [b"b", b"c"]
