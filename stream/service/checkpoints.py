@@ -69,7 +69,7 @@ class Checkpointer:
             owed = self._unsaved is not None
             self.start(task, now, still_owner)
             self.settle(wait=True)
-            if self.failing or not (owed or self.must_claim):
+            if self._unsaved is not None or not (owed or self.must_claim):  # Unreachable, or all saved.
                 break
 
     def _write(self, changes: Changes, claim: bool) -> None:

@@ -290,3 +290,13 @@ def test_the_latest_output_follows_a_commit_whose_reply_was_lost():
     scene.broker.end("driftline.p.0", "committed")
     scene.run(8)
     assert scene.redis.hashes["latest"]["AAA"] == oracle.published(scene)[5][1]
+
+
+def test_a_shutdown_saves_to_a_redis_that_just_came_back_empty():
+    scene = Scene.running()
+    scene.redis.down = True
+    scene.run(8)
+    scene.redis.flush()
+    scene.redis.down = False
+    scene.shut_down()
+    oracle.check(scene)
