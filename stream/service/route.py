@@ -42,7 +42,7 @@ def homes_in(pipeline: PipelineConfig, sample: Iterable[Records]) -> dict[str, i
             return None
         for record, key in pairs:
             seen[key].add((records.keys[record], records.partition))
-    if any(len(places) > 1 or not next(iter(places))[0] for places in seen.values()):
+    if not seen or any(len(places) > 1 or not next(iter(places))[0] for places in seen.values()):
         return None
     return {key: partition for key, ((_, partition),) in seen.items()}
 
