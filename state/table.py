@@ -1,5 +1,6 @@
 """Rows of learned state, addressed by text keys: growth, eviction and the tracking of changes, written once."""
 
+import functools
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -7,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 
-from state.arrays import Bools, Ints
+from state.arrays import ArrayType, Bools, Ints
 from state.columns import Column, Fixed
 
 Layout = TypeVar("Layout", bound=tuple[Any, ...])
@@ -17,6 +18,11 @@ ABSENT = 1 << 40
 """Stands for "no row". Unlike -1, it fails a bounds check."""
 
 _EVICTED_SHARE = 16
+
+
+@functools.cache
+def _array_types(layout: type) -> dict[str, ArrayType]:
+    return {field: hint.__metadata__[0] for field, hint in get_type_hints(layout, include_extras=True).items()}
 
 
 class Block(Generic[Layout]):
@@ -68,8 +74,7 @@ class Table:
     def declare(self, name: str, layout: type[Layout], /, **row_shapes: tuple[int, ...]) -> Block[Layout]:
         """Add a column for each field of a NamedTuple of arrays. A field with no shape holds one value a row."""
         columns = []
-        for field, hint in get_type_hints(layout, include_extras=True).items():
-            dtype, rank = hint.__metadata__[0]
+        for field, (dtype, rank) in _array_types(layout).items():
             shape = row_shapes.get(field, ())
             assert rank == 1 + len(shape), f"{name}.{field} has rank {rank}, but its rows have shape {shape}"
             columns.append(self.add(f"{name}.{field}", Fixed(dtype, shape)))
