@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from state.errors import UsageError
+from stream.decoding.events import Fields
 from stream.pipelines import KINDS, pipeline_class
 
 Section = TypeVar("Section")
@@ -34,6 +35,9 @@ class Definition(msgspec.Struct, frozen=True):
 
     def settings(self) -> Any:
         return parse_section(self.resolved, pipeline_class(self.kind).Settings, "the stored settings")
+
+    def fields(self) -> Fields:
+        return pipeline_class(self.kind).fields(self.settings())
 
     def fingerprint(self) -> str:
         return hashlib.sha256(msgspec.json.encode([self.kind, self.resolved], order="sorted")).hexdigest()[:16]

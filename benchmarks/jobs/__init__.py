@@ -1,5 +1,5 @@
 """One job per pipeline kind."""
 
-from benchmarks.jobs import forecast
+from benchmarks.jobs import forecast, recommend
 
-JOBS = {"forecast": forecast.JOB}
+JOBS = {"forecast": forecast.JOB, "recommend": recommend.JOB}

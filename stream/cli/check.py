@@ -12,7 +12,6 @@ from stream.cli.terminal import printable
 from stream.config import Config, PipelineConfig, load_config
 from stream.files import read_records
 from stream.records import Outputs, Records
-from stream.replay.run import input_settings
 from stream.replay.tally import Tally
 from stream.task import Task
 
@@ -26,7 +25,7 @@ def check_input(path: Path, file: Path | None, name: str | None, count: int) -> 
     for pipeline in pipelines:
         _show(f"Pipeline {pipeline.name}: {pipeline.definition.kind} {_json(pipeline.definition.given)}")
         if file:
-            _examine(pipeline, read_records([file], input_settings(pipeline.definition)), str(file), count)
+            _examine(pipeline, read_records([file], pipeline.definition), str(file), count)
         else:
             _examine_topic(config, pipeline, count)
 

@@ -7,6 +7,7 @@ import time
 import tomllib
 from pathlib import Path
 
+import msgspec
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -14,9 +15,12 @@ from rich.table import Table
 from state.errors import UsageError
 from stream.cli.terminal import compile_notice
 from stream.config import parse_config
-from stream.demo import SimulatedMarket
+from stream.demo import SimulatedMarket, SimulatedShop
 from stream.pipelines.forecast.messages import Alarm, Report
+from stream.pipelines.recommend.messages import Recommendation
+from stream.pipelines.recommend.messages import Report as ShopReport
 from stream.records import Outputs, Records
+from stream.settings import Definition
 from stream.task import Task
 
 CONFIG = """\
@@ -66,7 +70,25 @@ def show_demo(folder: Path, seed: int) -> None:
     if later := [alarm.ts_us - changed_us for alarm in alarms if alarm.ts_us >= changed_us]:
         delay = min(later) // (market.time_us(1) - market.time_us(0))
         console.print(f"The first drift alarm after the change came {delay:,} quotes later.")
+    _show_recommendations(console, seed)
     _print_next_steps(config, ticks, shlex.quote(str(folder / "results")))
+
+
+def _show_recommendations(console: Console, seed: int) -> None:
+    shop, task = SimulatedShop(seed), Task(Definition.of("recommend", {}))
+    console.print(f"\nA simulated shop: {shop.events:,} views by people who each mostly keep to one department.")
+    with compile_notice():
+        report = [one for one in task.process(Records.of(shop.lines())).drift if isinstance(one, ShopReport)][-1]
+    console.print(
+        f"The next item was in the top 10 {report.hit_rate:.0%} of the time; trending: {report.trending_hit_rate:.0%}."
+    )
+    table = Table("A newcomer", "Is shown")
+    for action, item in (("request", None), ("view", "garden-3"), ("view", "garden-8")):
+        event = {"ts": shop.time_s(shop.events), "user": "newcomer", "action": action, "item": item, "count": 5}
+        (answer,) = task.process(Records.of([msgspec.json.encode(event)])).predictions
+        assert isinstance(answer, Recommendation)
+        table.add_row(f"views {item}" if item else "arrives", ", ".join(answer.items) + " (trending)" * answer.fallback)
+    console.print(table)
 
 
 def _latest_mean(outputs: Outputs, figure: str) -> str:

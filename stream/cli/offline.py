@@ -17,7 +17,7 @@ def demo(
     ] = Path("driftline-demo"),
     seed: Annotated[int, typer.Option(min=0, help="Picks the simulated market.")] = 1,
 ) -> None:
-    """Forecast a simulated market, with no server and no download."""
+    """Forecast a simulated market and recommend in a simulated shop, with no server and no download."""
     from stream.cli.demo import show_demo
 
     show_demo(folder, seed)

@@ -17,7 +17,7 @@ from stream.files import read_records
 from stream.files.lines import check_readable
 from stream.records import Outputs
 from stream.replay.folder import OutputFolder, encode_lines
-from stream.replay.run import Replay, input_settings
+from stream.replay.run import Replay
 from stream.settings import Definition, SettingsChangedError
 from stream.task import Stamp, Task
 
@@ -37,7 +37,7 @@ def replay_files(config: Path, files: list[Path], out: Path | None, state: Path 
         gc.freeze()
         try:
             with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
-                replay.run(read_records(files, input_settings(task.definition), on_read), final=store is None)
+                replay.run(read_records(files, task.definition, on_read), final=store is None)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
             if store:

@@ -54,7 +54,7 @@ def feed(
 
     config = load_config(config_path)
     pipeline, console, sent = config.pipeline(name), Console(stderr=True, highlight=False), 0
-    batches = read_records(files, pipeline.definition.settings().input)
+    batches = read_records(files, pipeline.definition)
     with closing(connect(config.kafka)) as client, console.status("Connecting") as status:
         for count in tools.feed(client, pipeline, batches, partitions):
             sent += count

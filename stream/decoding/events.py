@@ -36,6 +36,14 @@ class Rule(NamedTuple):
     """With None, a value that breaks the rule counts as absent."""
 
 
+class Fields(NamedTuple):
+    """What an event shape expects of a table."""
+
+    known: tuple[str, ...]
+    required: tuple[str, ...]
+    numbers: tuple[str, ...]
+
+
 class _Refused(Exception):
     """Holds a reason and a detail."""
 
@@ -109,16 +117,20 @@ class EventDecoder(Generic[Event]):
             raise _Refused("malformed", f"an event must be a JSON object in UTF-8, not {_quote(element)}") from None
         given = {}
         for field, decode in self._fields:
-            raw, rule = members.get(field.name), self._rules[field.name]
+            raw, rule = members.get(field.encode_name), self._rules[field.name]
             if raw is None:
                 if field.required:
-                    raise _Refused("missing_field", f"`{field.name}` is missing; the fields are {list(members)[:20]}")
+                    raise _Refused(
+                        "missing_field", f"`{field.encode_name}` is missing; the fields are {list(members)[:20]}"
+                    )
                 continue
             try:
                 given[field.name] = decode(raw)
             except _UNDECODABLE:
                 if field.required or (rule.reason and _quote(raw).strip('" ').lower() not in BLANKS):
-                    raise _Refused(rule.reason, f"`{field.name}` is {_quote(raw)}, not {rule.expected}") from None
+                    raise _Refused(
+                        rule.reason, f"`{field.encode_name}` is {_quote(raw)}, not {rule.expected}"
+                    ) from None
         return self._shape(**given)
 
 

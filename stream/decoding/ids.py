@@ -7,10 +7,12 @@ import numpy as np
 from msgspec import Meta
 
 from state.arrays import Ints
+from stream.decoding.events import Rule
 
 MAX_KEY_CHARACTERS = 256
 _Text = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_CHARACTERS)]
 Key = _Text | Annotated[int, Meta(ge=-(2**63))]
+KEY_RULE = Rule(f"a whole number or 1 to {MAX_KEY_CHARACTERS} characters", "bad_key")
 EventId = str | int | None
 
 _NO_ID = -(2**63)

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from state.arrays import Floats, Ints
-from stream.decoding.events import EventDecoder, Rule
-from stream.decoding.ids import MAX_KEY_CHARACTERS, EventId, Key, hash_ids
+from stream.decoding.events import EventDecoder, Fields, Rule
+from stream.decoding.ids import KEY_RULE, EventId, Key, hash_ids
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
 from stream.records import Outputs, Records
@@ -35,9 +35,10 @@ class Tick(msgspec.Struct, gc=False):
 PRICE_FIELDS = ("price", "bid", "ask")
 SIZE_FIELDS = ("size", "bid_size", "ask_size")
 NUMBER_FIELDS = PRICE_FIELDS + SIZE_FIELDS
+TICK_FIELDS = Fields(Tick.__struct_fields__, ("ts", "symbol"), NUMBER_FIELDS)
 _RULES = {
     "ts": Rule("a time", "bad_time"),
-    **dict.fromkeys(("symbol", "id"), Rule(f"a whole number or 1 to {MAX_KEY_CHARACTERS} characters", "bad_key")),
+    **dict.fromkeys(("symbol", "id"), KEY_RULE),
     **dict.fromkeys(PRICE_FIELDS, Rule("a number above zero and below 1e15", "bad_price")),
     **dict.fromkeys(SIZE_FIELDS, Rule("a number from zero to 1e18", None)),
 }

@@ -1,5 +1,6 @@
-"""A simulated market, for the demo and for tests."""
+"""Simulated events, for the demo and for tests."""
 
 from stream.demo.market import SimulatedMarket
+from stream.demo.shop import SimulatedShop
 
-__all__ = ["SimulatedMarket"]
+__all__ = ["SimulatedMarket", "SimulatedShop"]

@@ -5,12 +5,14 @@ from itertools import chain, compress
 from pathlib import Path
 
 from state.errors import UsageError
+from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
-from stream.files.header import TICK_FIELDS, find_header, no_header_error
+from stream.files.header import find_header, no_header_error
 from stream.files.lines import STANDARD_INPUT, Lines, check_readable, numbered_records, read_lines
 from stream.files.marks import with_clocks
 from stream.files.rows import RowReader
 from stream.records import Records
+from stream.settings import Definition
 
 __all__ = ["STANDARD_INPUT", "read_records"]
 
@@ -19,14 +21,15 @@ _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
 def read_records(
-    paths: Iterable[Path | str], settings: InputSettings, on_read: Callable[[int], object] | None = None
+    paths: Iterable[Path | str], definition: Definition, on_read: Callable[[int], object] | None = None
 ) -> Iterator[Records]:
     """Batches from each file in turn, with line numbers as offsets. `on_read` is told each step in bytes on disk."""
     names = [check_readable(path) for path in paths]
-    return chain.from_iterable(_read_file(name, read_lines(name, on_read), settings) for name in names)
+    settings, fields = definition.settings().input, definition.fields()
+    return chain.from_iterable(_read_file(name, read_lines(name, on_read), settings, fields) for name in names)
 
 
-def _read_file(name: str, blocks: Iterator[Lines], settings: InputSettings) -> Iterator[Records]:
+def _read_file(name: str, blocks: Iterator[Lines], settings: InputSettings, fields: Fields) -> Iterator[Records]:
     named_json = Path(name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES
     opening: list[bytes] = []
     for block in blocks:
@@ -40,14 +43,14 @@ def _read_file(name: str, blocks: Iterator[Lines], settings: InputSettings) -> I
                 parts = chain([Lines(1, opening)], blocks)
                 yield from filter(None, (with_clocks(_json_records(name, part)) for part in parts))
                 return
-            if header := find_header(opening[place], TICK_FIELDS, f"{name}, line {place + 1}"):
+            if header := find_header(opening[place], fields, f"{name}, line {place + 1}"):
                 body = chain([Lines(place + 2, opening[place + 1 :])], blocks)
                 yield from filter(None, RowReader(name, header, settings).read(body))
                 return
         if len(opening) >= _MAX_TITLE_LINES:
             break
     if first := next(filter(bytes.strip, opening), None):
-        raise no_header_error(name, first, TICK_FIELDS)
+        raise no_header_error(name, first, fields)
     if len(opening) >= _MAX_TITLE_LINES:
         raise UsageError(f"{name} has nothing in its first {_MAX_TITLE_LINES} lines.")
 

@@ -6,20 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from state.errors import UsageError
-from stream.decoding.ticks import NUMBER_FIELDS, Tick
+from stream.decoding.events import Fields
 
 _DELIMITERS = ",;\t|"
-
-
-class Fields(NamedTuple):
-    """What an event shape expects of a table."""
-
-    known: tuple[str, ...]
-    required: tuple[str, ...]
-    numbers: tuple[str, ...]
-
-
-TICK_FIELDS = Fields(Tick.__struct_fields__, ("ts", "symbol"), NUMBER_FIELDS)
 
 
 class Header(NamedTuple):

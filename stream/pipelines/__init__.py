@@ -8,10 +8,12 @@ import msgspec
 
 from state.arrays import Ints
 from state.table import Table
+from stream.decoding.events import Fields
 from stream.records import Clock, Lookups, Outputs, Records
 
 KINDS = {
     "forecast": "stream.pipelines.forecast:ForecastPipeline",
+    "recommend": "stream.pipelines.recommend:RecommendPipeline",
 }
 
 
@@ -68,6 +70,10 @@ class Pipeline(Protocol):
 
     @classmethod
     def needs(cls, settings: Any) -> Needs: ...
+
+    @classmethod
+    def fields(cls, settings: Any) -> Fields:
+        """What it expects of a table's columns."""
 
     def readings(self) -> list[Reading]: ...
 

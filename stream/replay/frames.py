@@ -10,7 +10,8 @@ import msgspec
 
 from state.errors import UsageError
 from stream.config import load_config, parse_config
-from stream.files.header import TICK_FIELDS, field_names
+from stream.decoding.events import Fields
+from stream.files.header import field_names
 from stream.records import Outputs, Records
 from stream.replay.run import Replay
 from stream.task import Task
@@ -41,7 +42,8 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     chosen = (parse_config(config) if isinstance(config, dict) else load_config(config)).pipeline(pipeline)
     batches: list[Outputs] = []
     replay = Replay(Task(chosen.definition), batches.append)
-    replay.run(_pandas_records(frame) if from_pandas else _polars_records(frame.lazy().collect()))
+    fields = chosen.definition.fields()
+    replay.run(_pandas_records(frame, fields) if from_pandas else _polars_records(frame.lazy().collect(), fields))
     replay.tally.require_mostly_accepted()
 
     def table(stream: str) -> Any:
@@ -57,15 +59,15 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     return Replayed(table("predictions"), table("drift"), table("rejected"), replay.summary())
 
 
-def _polars_records(frame: Any) -> Iterator[Records]:
-    frame = frame.rename(dict(zip(frame.columns, field_names(frame.columns, TICK_FIELDS, _SOURCE), strict=True)))
+def _polars_records(frame: Any, fields: Fields) -> Iterator[Records]:
+    frame = frame.rename(dict(zip(frame.columns, field_names(frame.columns, fields, _SOURCE), strict=True)))
     for start in range(0, len(frame), _BATCH_ROWS):
         yield Records.of(frame.slice(start, _BATCH_ROWS).write_ndjson().encode().splitlines(), _SOURCE, start)
 
 
-def _pandas_records(frame: Any) -> Iterator[Records]:
+def _pandas_records(frame: Any, fields: Fields) -> Iterator[Records]:
     frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
-    names = field_names(map(str, frame.columns), TICK_FIELDS, _SOURCE)
+    names = field_names(map(str, frame.columns), fields, _SOURCE)
     encode = msgspec.json.Encoder(enc_hook=lambda value: value.item() if hasattr(value, "item") else str(value)).encode
     for start in range(0, len(frame), _BATCH_ROWS):
         part = frame.iloc[start : start + _BATCH_ROWS]

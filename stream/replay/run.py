@@ -7,10 +7,8 @@ from typing import Any
 
 import msgspec
 
-from stream.decoding.settings import InputSettings
 from stream.records import Clock, Kind, Outputs, Records
 from stream.replay.tally import Tally
-from stream.settings import Definition
 from stream.task import Task
 
 
@@ -42,11 +40,6 @@ class Replay:
             self._last_us = getattr(outputs.predictions[-1], "ts_us", self._last_us)
         self.tally.add(outputs)
         self._publish(outputs)
-
-
-def input_settings(definition: Definition) -> InputSettings:
-    settings: InputSettings = definition.settings().input
-    return settings
 
 
 @contextmanager

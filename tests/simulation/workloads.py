@@ -59,7 +59,30 @@ def ticks(random, clock, topics=("ticks",), keyed=True, most=1):
         yield random.choice(topics), key, random.choice(_BAD) if serial and random.random() < 0.08 else value
 
 
+def visits(random, clock, scopes=("a",)):
+    for serial in range(10**9):
+        action = random.choices(["view", "request", "follow", "withdraw", "similar_items"], [12, 2, 1, 1, 1])[0]
+        event = {"ts": EPOCH_S + clock(), "user": random.choice(SYMBOLS), "item": random.randrange(8), "action": action}
+        event |= {"target": random.choice(SYMBOLS), "rating": random.randint(1, 5), "shop": random.choice(scopes)}
+        yield (
+            "visits",
+            event["user"],
+            random.choice(_BAD) if serial and random.random() < 0.08 else json.dumps(event).encode(),
+        )
+
+
+SMALL_RECOMMEND = {
+    "kind": "recommend",
+    "topic": "visits",
+    "max_users": 3,
+    "max_items": 6,
+    "report_every": 5,
+    "clusters": 2,
+}
+
 WORKLOADS = [
+    Workload("recommendations", SMALL_RECOMMEND, visits, SYMBOLS),
+    Workload("scopes", SMALL_RECOMMEND | {"scope": "shop"}, partial(visits, scopes=("a", "b", "c")), SYMBOLS),
     Workload("keyed ticks", SMALL_FORECAST, ticks, SYMBOLS),
     Workload("evictions", SMALL_FORECAST | {"max_keys": 2, "horizon": [1, "2s"]}, ticks, SYMBOLS),
     Workload("unkeyed ticks", SMALL_FORECAST, partial(ticks, keyed=False), SYMBOLS),

@@ -7,6 +7,7 @@ from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import TickDecoder
 from stream.files import lines, read_records
 from stream.records import MAX_RECORD_BYTES, Outputs
+from stream.settings import Definition
 
 CLEAN = "ts,symbol,price,id\n2026-03-02,NA,1182.25,007\n2026-03-03,Zürich,2.125,\n"
 ROWS = [(1772409600000000, "NA", 1182.25, "007"), (1772496000000000, "Zürich", 2.125, None)]
@@ -17,7 +18,7 @@ def read(tmp_path):
     def read(content, name="ticks.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         settings, outputs, rows = InputSettings(**options), Outputs(), []
-        for records in read_records([tmp_path / name], settings):
+        for records in read_records([tmp_path / name], Definition.of("forecast", {"horizon": 1, "input": options})):
             ticks = TickDecoder(settings).decode(records, outputs)
             rows += zip(ticks.ts_us.tolist(), ticks.symbol, ticks.price.tolist(), ticks.event_id, strict=True)
         return rows, [(each.offset, each.reason) for each in outputs.rejected]

@@ -11,8 +11,9 @@ import msgspec
 from learners.market.forecaster import Batch, Forecaster
 from learners.market.samples import DUPLICATE, LATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
+from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
-from stream.decoding.ticks import NUMBER_FIELDS, TickDecoder
+from stream.decoding.ticks import NUMBER_FIELDS, TICK_FIELDS, TickDecoder
 from stream.pipelines import Needs, Reading, Routes, latest_by_key
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
@@ -122,6 +123,10 @@ class ForecastPipeline:
         if settings.related:
             return Needs(merged=True, spread=False, clocks=timed)
         return Needs(clocks=timed, key_table="keys")
+
+    @classmethod
+    def fields(cls, settings: PipelineSettings) -> Fields:
+        return TICK_FIELDS
 
     def readings(self) -> list[Reading]:
         return [
