@@ -1,5 +1,6 @@
 """The learners as Python objects: River's verbs for single events, and arrays for many."""
 
+from learners.estimators.ratings import Factorization, ItemKNN, RatingBlend
 from learners.estimators.regressor import Regressor
 from learners.estimators.statistics import Autocorrelation, Covariance, Mean, Sum, Variance
 from learners.estimators.uncertainty import ConformalBand, Drift, VolatilityForecast
@@ -9,7 +10,10 @@ __all__ = [
     "ConformalBand",
     "Covariance",
     "Drift",
+    "Factorization",
+    "ItemKNN",
     "Mean",
+    "RatingBlend",
     "Regressor",
     "Sum",
     "Variance",

@@ -46,7 +46,7 @@ class RatingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     factors: Annotated[int, msgspec.Meta(ge=1, le=63)] = 8
     history: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 128
     """How many of a user's latest ratings the KNN keeps."""
-    neighbours: Annotated[int, msgspec.Meta(ge=FIRST_LENGTH, le=65536)] = 256
+    neighbours: Annotated[int, msgspec.Meta(ge=FIRST_LENGTH, le=65536)] = 128
     """The most pairs that an item keeps, rounded down to a power of two."""
     nearest: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 30
     """How many of the user's rated items are averaged."""
@@ -117,7 +117,9 @@ def _rate(
         factorization = predict_factors(scale, user_factors, item_factors)
         if serial:
             neighbours += predict_neighbours(history, lists, roster, item_row, serial, user_bias[BIAS], work.nearest)
-        fill_inputs(work.inputs, biases, factorization, neighbours, errors, relative_fame(scale, item_factors))
+        fill_inputs(
+            work.inputs, biases, factorization, neighbours, errors, relative_fame(scale, item_factors), len(history)
+        )
         scores = (predict_blend(scopes.shift[scope], work.inputs), biases, factorization, neighbours)
         for column in range(len(scores)):
             out[event, column] = as_rating(scale, scores[column])
