@@ -44,8 +44,9 @@ class Clusters:
 
     def members(self, scope: int, cluster: int) -> Ints:
         handles, live = self._state.arrays.members[scope, cluster], self._catalog.items.roster.handle
-        rows: Ints = np.minimum(handles & (MAX_ROWS - 1), len(live) - 1)
-        return rows[(handles != 0) & (live[rows] == handles)]
+        rows = np.minimum(handles & (MAX_ROWS - 1), len(live) - 1)
+        members: Ints = rows[(handles != 0) & (live[rows] == handles)]
+        return members
 
 
 def _directions(vectors: Floats2) -> Floats2:

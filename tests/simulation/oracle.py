@@ -70,11 +70,17 @@ def check(world, complete=True):
             assert _contents(Task.restore(checkpoint)) == _contents(task), f"{address}: the final state differs"
     for stream in OUTPUT_STREAMS:
         # Several tasks may reject records of one input partition, in no order between them.
-        order = None if stream == "rejected" and control.route.sequenced else lambda message: message[0]
+        order = None if stream == "rejected" and control.route.sequenced else _series
         got, wanted = sorted(published(world, stream), key=order), sorted(expected[stream], key=order)
         assert got == wanted, f"{stream} differ: {len(got)} published, {len(wanted)} expected"
     if control.route.sequenced:
         _check_sequenced(world, complete)
+
+
+def _series(message):
+    """Within one of these, order matters. The same user in two scopes belongs to two models."""
+    key, value = message
+    return key, msgspec.json.decode(value).get("scope") or ""
 
 
 def _undisturbed(world, address, stamp, control):

@@ -59,12 +59,11 @@ class Batch:
     def _answer(self, span: slice, rows: Interactions, asks: Asks, outputs: Outputs) -> None:
         ranked, ratings, alarms = self._model.run(rows, asks)
         items = self._model.catalog.items
-        scores = ranked.scores
-        lines = ranked.items.tolist(), ranked.count.tolist(), scores.tolist(), ranked.because.tolist()
+        lines = ranked.items.tolist(), ranked.count.tolist(), ranked.scores.tolist(), ranked.because.tolist()
         answers = zip(*lines, ranked.fallback.tolist(), ratings[:, 0].tolist(), strict=True)
         for place, (listed, count, scored, reasons, fallback, rating) in enumerate(answers, span.start):
             event, prefix, keys = self._decoded.events[place], self._prefixes[place], items.table.keys
-            because = [None if row == ABSENT else keys[row][len(prefix) :] for row in reasons[:count]]  # type: ignore[index]
+            because = [None if row == ABSENT else keys[row][len(prefix) :] for row in reasons[:count]]
             best = names(items, listed[:count], prefix)
             answer = Recommendation(
                 *self._head(place), best, event.id, self._catch_up, scored[:count], because, fallback, rating
