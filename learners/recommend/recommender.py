@@ -17,6 +17,7 @@ from state.arrays import Floats2, Ints
 from state.table import ABSENT, Block
 
 WATCHED = ("hit_rate", "rating_error")
+_NO_ALARMS = Alarms._make([np.zeros(0, np.int64)] * len(Alarms._fields))
 _SWEEPS_PER_RETENTION = 16
 _CLUSTERED_ITEMS = 2000
 _REPORTS_PER_CLUSTERING = 8
@@ -68,6 +69,8 @@ class Recommender:
 
     def run(self, events: Interactions, asks: Asks) -> Answers:
         ratings, ranked = self.rater.run(events), self.ranker.run(events, asks)
+        if (events.kind == REQUEST).all():
+            return Answers(ranked, ratings, _NO_ALARMS)
         rating = ratings[:, 0].copy()
         self.scores.run(events, Served(ranked.items, ranked.count, ranked.rank, ranked.trending_rank, rating))
         touches = np.flatnonzero(events.kind == TOUCH)

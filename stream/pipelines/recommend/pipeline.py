@@ -47,7 +47,8 @@ class RecommendPipeline:
             decoded = self._within_scope_limit(part, self._decoder.decode(part, outputs), outputs)
             if decoded.events:
                 kinds = np.array([KINDS.get(event.action, TOUCH) for event in decoded.events])
-                self._catalog.scopes.admit(list(compress(decoded.scopes, kinds != REQUEST)))
+                if learning := list(compress(decoded.scopes, kinds != REQUEST)):
+                    self._catalog.scopes.admit(learning)
                 Batch(self.model, self._settings, decoded, kinds, catch_up).run(outputs)
 
     def _within_scope_limit(self, records: Records, decoded: Decoded, outputs: Outputs) -> Decoded:
