@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import msgspec
@@ -25,7 +25,8 @@ _DEFAULT = RatingSettings()
 _STRANGER = 0  # The number that answers for ids never learned.
 _MOST_WAITING = 256
 _LINE = struct.Struct("3d")
-_pack, _LINE_BYTES = _LINE.pack_into, _LINE.size
+_LINE_BYTES = _LINE.size
+_pack: Callable[..., None] = _LINE.pack_into  # Several times quicker than numpy at writing three numbers.
 
 
 @kernel
@@ -49,7 +50,7 @@ def _ids(values: Any, name: str, count: int) -> tuple[list[Hashable], Ints | sli
     array: AnyArray = inputs.one_each(np.asarray(values, None if hasattr(values, "dtype") else object), name, count)
     if np.can_cast(array.dtype, np.int64):
         slots, places, distinct = np.zeros(2 << count.bit_length(), np.int64), *np.empty((2, count), np.int64)
-        found = _distinct(np.require(array, np.int64, "CW"), slots, places, distinct)
+        found = _distinct(np.require(array, np.int64, ["C", "W"]), slots, places, distinct)
         return distinct[:found].tolist(), places
     ids = array.tolist()
     for key in set(ids):
@@ -59,7 +60,7 @@ def _ids(values: Any, name: str, count: int) -> tuple[list[Hashable], Ints | sli
 
 def _check_id(key: Hashable, name: str) -> None:
     hash(key)
-    if key is None or key != key:  # noqa: PLR0124
+    if key is None or key != key:
         raise ValueError(f"`{name}` has a missing id: {key!r}")
 
 

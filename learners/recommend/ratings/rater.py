@@ -39,7 +39,7 @@ from state.table import ABSENT
 PARTS = ("biases", "factorization", "neighbours")
 
 _FACTORS_AT = BIASES_WIDTH + ERRORS
-"""A row holds the profile of biases alone, then a user's errors or an item's serial number, then the factorization's."""
+"""A row holds the profile of biases alone, a user's errors or an item's serial number, and the factorization's."""
 
 
 class RatingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,5 +1,6 @@
 import math
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -135,7 +136,7 @@ def test_batches_and_restores_change_no_bit():
     whole, split = Model(**settings), Model(**settings)
     expected, lines = whole.run(events), []
     cuts = [0, 1, 2, *sorted(np.random.default_rng(1).integers(3, 3000, 30)), 3000]
-    for batch, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for batch, (start, stop) in enumerate(pairwise(cuts)):
         lines.append(split.run(events[start:stop]))
         if batch % 3 == 0:
             checkpoint, split = complete_copy(split.catalog.tables, {}).as_checkpoint(), Model(**settings)
