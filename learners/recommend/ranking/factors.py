@@ -13,14 +13,14 @@ from learners.recommend.catalog import Roster, row_of
 from learners.recommend.ranking.layout import Items, Scopes, Singles, Slate, Users, draw
 
 SAMPLE = 2048
-NEGATIVES = 8
+NEGATIVES = 20
 OWN, OF_RECENT, OF_LAST, WHOLE, PULL = range(5)
 TASTES = 5
-_LAG_DECAY = 0.85
-_ITEM_RATE = 0.6
-_USER_RATE = 0.3
-_SHRINK = 0.01
-_MAX_STEPS = 200.0
+_LAG_DECAY = 0.7
+_ITEM_RATE = 1.0
+_USER_RATE = 0.5
+_SHRINK = 0.003
+_MAX_ITEM_STEPS, _MAX_USER_STEPS = 200.0, 20.0
 _START_LENGTH = 0.5
 
 
@@ -68,7 +68,7 @@ def find_tastes(users: Users, items: Items, slate: Slate, user: int, recents: in
 def learn_factors(
     users: Users, items: Items, scopes: Scopes, roster: Roster, slate: Slate, user: int, item: int, weight: float
 ) -> None:
-    """Call `find_tastes` first. A negative weight moves the user away from the item."""
+    """Call `find_tastes` first, and mark what the user has seen. A negative weight moves the user away from the item."""
     scope, whole, pull, chance = roster.scope[item], slate.tastes[WHOLE], slate.tastes[PULL], slate.chance
     if weight < 0:
         if dot(users.factors[user], items.factors[item]) > -1:
@@ -79,7 +79,7 @@ def learn_factors(
     slate.drawn[0], drawn = item, 1
     for _ in range(NEGATIVES):
         other = row_of(roster, scopes.sample[scope, int(draw(scopes, scope) * min(scopes.sampled[scope], SAMPLE))])
-        if other >= 0 and other != item:
+        if other >= 0 and other != item and slate.mark[other] != slate.tick[0]:
             slate.drawn[drawn] = other
             drawn += 1
     total = 0.0
@@ -90,11 +90,11 @@ def learn_factors(
     for at in range(drawn):
         row, error = slate.drawn[at], weight * ((at == 0) - chance[at] / total)
         _mix(pull, 1.0, items.factors[row], error)
-        items.steps[row] = min(items.steps[row] + error * error * length, _MAX_STEPS)
+        items.steps[row] = min(items.steps[row] + error * error * length, _MAX_ITEM_STEPS)
         rate = _ITEM_RATE / math.sqrt(0.1 + items.steps[row])
         _mix(items.factors[row], 1 - rate * _SHRINK * abs(error), whole, rate * error)
         roster.changed[row] = True
-    users.steps[user] = min(users.steps[user] + dot(pull, pull), _MAX_STEPS)
+    users.steps[user] = min(users.steps[user] + dot(pull, pull), _MAX_USER_STEPS)
     rate = _USER_RATE / math.sqrt(0.1 + users.steps[user])
     _mix(users.factors[user], 1 - rate * _SHRINK * weight, pull, rate)
     if draw(scopes, scope) < weight:

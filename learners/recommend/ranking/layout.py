@@ -53,9 +53,9 @@ NEAR_HISTORY, AGREEMENT, FOLLOWS, LINKS, REPEAT, FACTORS = range(2 * COUNTS, 2 *
 POPULARITY_GAP, AGE_GAP, BEST_TREND, TREND = range(FACTORS + 3, FACTORS + 7)
 WIDTH = len(SIGNALS)
 
-# Each situation has a blend of its own.
-STRANGER, RETURNING, IN_SESSION = range(3)
-SITUATIONS = 3
+# Each situation has a blend of its own. STARTING is in a session, with a short history.
+STRANGER, RETURNING, STARTING, IN_SESSION = range(4)
+SITUATIONS = 4
 
 
 class Users(NamedTuple):

@@ -13,7 +13,7 @@ from learners.recommend.ranking.layout import AFTER, BEFORE, COUNTS, LATELY, NEX
 
 WINDOW = 8
 """A touch is paired with this many of the user's latest items."""
-LAG_DECAY = 0.75
+LAG_DECAY = 0.7
 MEMORY = np.array([2000.0, 2000.0, 2000.0, 60.0])
 """For each count, the weight of later pairs that shrinks it by a factor of e."""
 _LEAST_TO_DISPLACE = 0.02

@@ -43,7 +43,7 @@ class RankingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     repeats: bool = False
     """Whether a list may hold items that the user has already touched."""
     max_history: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 4000
-    max_neighbours: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 96
+    max_neighbours: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 128
     max_follows: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 200
     max_links: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8
     factors: Annotated[int, msgspec.Meta(ge=4, le=256, multiple_of=4)] = 32

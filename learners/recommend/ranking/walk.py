@@ -16,7 +16,7 @@ from learners.recommend.ranking.candidates import (
     offer_trending,
 )
 from learners.recommend.ranking.factors import find_tastes, learn_factors
-from learners.recommend.ranking.layout import IN_SESSION, RETURNING, STRANGER, TOP, Model, Slate
+from learners.recommend.ranking.layout import IN_SESSION, RETURNING, STARTING, STRANGER, TOP, Model, Slate
 from learners.recommend.ranking.members import find_recent, find_visit, introduce, remember, set_edge, set_withdrawn
 from learners.recommend.ranking.neighbours import pair_with_recent
 from learners.recommend.ranking.signals import describe
@@ -26,6 +26,7 @@ from state.table import ABSENT
 
 _SESSION_GAP_US = 30 * 60 * 1_000_000
 _ACTIVITY_HALF_LIFE_US = 86_400 * 1_000_000
+_SHORT_HISTORY = 30
 _USUAL_ACTIVITY = 300.0
 _REPEAT_SHARE = 0.25
 _MIN_WEIGHT, _MAX_WEIGHT = 1e-6, 20.0
@@ -47,7 +48,7 @@ class Asks(NamedTuple):
 class Ranked(NamedTuple):
     items: Ints2
     """Rows, best first; ABSENT past `count`."""
-    count: Ints
+    count: Ints  # type: ignore[assignment]  # Hides tuple.count.
     scores: Floats2
     """The chance of coming next, among the candidates. 1 is added for an editor's link that leads the list."""
     because: Ints2
@@ -122,7 +123,7 @@ def _build(model: Model, slate: Slate, events: Interactions, asks: Asks, event: 
         fill_from_shelf(items, model.shelves, roster, slate, scope, length)
     situation = RETURNING if recents or followed else STRANGER
     if recents and events.ts_us[event] - model.users.last_us[user] < _SESSION_GAP_US:
-        situation = IN_SESSION
+        situation = IN_SESSION if model.histories.length[user] > _SHORT_HISTORY else STARTING
     find_tastes(model.users, items, slate, user, recents)
     describe(items, model.scopes, slate, scope, recents)
     score(model.scopes, slate, scope, situation)
@@ -186,6 +187,8 @@ def _learn_touch(model: Model, slate: Slate, events: Interactions, event: int, p
         pair_with_recent(items, roster, slate, recents, item, taught)
         set_edge(items.fans[item], items.fans.shape[1], model.user_roster, model.user_roster.handle[user], True)
     if weight != 0:
+        slate.tick[0] += 1
+        bar_history(model.histories, roster, slate, user, False)
         find_tastes(users, items, slate, user, recents)
         learn_factors(users, items, scopes, roster, slate, user, item, taught)
     remember(model.histories, model.max_history, user, place, roster.handle[item], weight)
