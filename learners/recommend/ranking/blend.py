@@ -13,7 +13,7 @@ _PRIORS = {
     "after_recent": 0.3,
     "before_recent": 0.2,
     "near_history": 0.3,
-    "follows": 4.5,
+    "follows": 7.0,
     "links": 2.0,
     "factors_recent": 0.3,
     "trending_best": 1.0,

@@ -68,7 +68,7 @@ def find_tastes(users: Users, items: Items, slate: Slate, user: int, recents: in
 def learn_factors(
     users: Users, items: Items, scopes: Scopes, roster: Roster, slate: Slate, user: int, item: int, weight: float
 ) -> None:
-    """Call `find_tastes` first, and mark what the user has seen. A negative weight moves the user away from the item."""
+    """Call `find_tastes` and mark what the user has seen first. A negative weight moves the user away."""
     scope, whole, pull, chance = roster.scope[item], slate.tastes[WHOLE], slate.tastes[PULL], slate.chance
     if weight < 0:
         if dot(users.factors[user], items.factors[item]) > -1:

@@ -157,7 +157,8 @@ def shop():
 
 def test_a_new_user_gets_a_fallback_and_then_their_group(shop):
     first = shop.ask("new")
-    assert first.fallback and len(first.items) == 10
+    assert first.fallback
+    assert len(first.items) == 10
     later = shop.send([Event("new", "b7"), Event("new", "b12")])[-1]
     assert not later.fallback
     assert sum(item.startswith("b") for item in later.items) >= 9
@@ -170,7 +171,8 @@ def test_withdrawn_bought_and_excluded_items_return_by_no_route(shop):
     shop.send([Event(None, top[0], WITHDRAW), Event("me", top[1]), Event("me", kind=FOLLOW, target="friend")])
     shop.send([Event("friend", item) for item in top] + [Event(None, top[1], LINK, item) for item in top])
     items = shop.ask("me", exclude=(top[2],)).items
-    assert len(items) == 10 and not set(items) & set(top)
+    assert len(items) == 10
+    assert not set(items) & set(top)
     assert shop.ask("me", exclude=(top[2],), candidates=(*top, "b1", "b1", "unknown")).items == ["b1"]
     assert top[0] not in shop.names(shop.ranker.similar_items(shop.items.rows["a5"], 100)[0])
     assert top[0] not in shop.ask(None, length=100).items
@@ -238,20 +240,23 @@ def test_a_rank_is_the_place_in_the_list_just_before():
 
 def test_follows_bring_in_a_friends_items(shop):
     shop.send([Event("friend", "rare"), Event("me", kind=FOLLOW, target="friend")])
-    assert "rare" in shop.ask("me").items and not shop.ask("me").fallback
+    assert "rare" in shop.ask("me").items
+    assert not shop.ask("me").fallback
     assert shop.send([Event("me", kind=UNFOLLOW, target="friend")])[0].fallback
 
 
-def test_the_blend_learns_planted_follows():
+@pytest.mark.parametrize("copying", [True, False])
+def test_the_blend_learns_whether_follows_matter(copying):
     random, shop = np.random.default_rng(0), Shop()
     shop.send([Event(f"fan{fan}", kind=FOLLOW, target=f"star{fan}") for fan in range(50)])
     events = []
     for at in range(40):
-        picks = list(enumerate(random.integers(0, 2000, 50)))
-        events += [Event(f"{who}{n}", f"i{item}", second=at * 9000) for who in ("star", "fan") for n, item in picks]
+        picks = random.integers(0, 2000, (2, 50))
+        for who, items in (("star", picks[0]), ("fan", picks[0 if copying else 1])):
+            events += [Event(f"{who}{n}", f"i{item}", second=at * 9000) for n, item in enumerate(items)]
     ranks = [answer.rank for answer in shop.send(events)[-50:]]
-    assert ranks.count(1) >= 45
-    assert shop.ranker.weights(0)["follows"] > 3
+    assert (ranks.count(1) >= 45) == copying
+    assert (shop.ranker.weights(0)["follows"] > 7) == copying
 
 
 def test_a_link_works_at_once_and_one_way(shop):
