@@ -93,6 +93,8 @@ class Recommender:
     def forget_idle(self, scope: int, now_us: int) -> None:
         for members, activity in self._activity.items():
             rows = self._rows_of(members, scope)
+            if members is self.catalog.items:
+                rows = rows[~self.ranker.withdrawn(rows)]  # Or a stray event would bring it back.
             members.table.evict(rows[activity.arrays.ts_us[rows] < now_us - self._retention_us])
 
     def report(self, scope: int, serial: int) -> dict[str, Any]:
