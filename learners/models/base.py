@@ -1,7 +1,7 @@
 """What every model shares: the base of its settings, and the description of the features that it is built for."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -18,10 +18,16 @@ class Design(NamedTuple):
     """About how many consecutive labels share their outcome, and so carry the evidence of one."""
     intercept: bool = False
     """Whether the labels have a level to learn, as returns don't. A model's own setting overrides this."""
+    classes: int = 0
+    """0 for regression. Otherwise labels are 0.0, 1.0 and so on below this, numbered in order of first appearance."""
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
     """A model's settings. A subclass gives its name as `tag`, checks itself in `__post_init__`, and builds."""
+
+    classifies: ClassVar[bool] = False
+    """Whether it builds a classifier itself when `design.classes` is set: one whose outputs are the probabilities of
+    the classes, all zero before a row's first label. Any other model classifies as one regression for each class."""
 
     @property
     def kind(self) -> str:
@@ -39,6 +45,12 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         are a new feature, which has been 0 so far.
         """
         raise NotImplementedError
+
+
+@runtime_checkable
+class Describable(Protocol):
+    def describe(self, row: int) -> list[str]:
+        """What the row has learned, in lines for people."""
 
 
 @runtime_checkable

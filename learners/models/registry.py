@@ -7,7 +7,11 @@ from typing import get_args
 from learners.models import ridge, zero
 
 # To register a model, add its settings to this union.
-ModelSettings = ridge.RidgeSettings | zero.ZeroSettings
+ModelSettings = (
+    ridge.RidgeSettings
+    # Baselines.
+    | zero.ZeroSettings
+)
 
 MODELS: dict[str, type[ModelSettings]] = {model.__struct_config__.tag: model for model in get_args(ModelSettings)}
 
