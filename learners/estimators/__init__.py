@@ -1,5 +1,6 @@
 """The learners as Python objects: River's verbs for single events, and arrays for many."""
 
+from learners.estimators.classifier import Classifier
 from learners.estimators.ratings import Factorization, ItemKNN, RatingBlend
 from learners.estimators.regressor import Regressor
 from learners.estimators.statistics import Autocorrelation, Covariance, Mean, Sum, Variance
@@ -7,6 +8,7 @@ from learners.estimators.uncertainty import ConformalBand, Drift, VolatilityFore
 
 __all__ = [
     "Autocorrelation",
+    "Classifier",
     "ConformalBand",
     "Covariance",
     "Drift",

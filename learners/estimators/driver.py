@@ -84,12 +84,18 @@ class Driver(Generic[SomeLearner]):
         self._waiting = True
 
     def predict_one(self, x: Sequence[float], key: Key, column: int) -> float:
+        return self._ask(x, key).item(-1, column)
+
+    def answer_one(self, x: Sequence[float], key: Key) -> Floats:
+        return np.asarray(self._ask(x, key)[-1])
+
+    def _ask(self, x: Sequence[float], key: Key) -> Floats2:
         self._pack(self._x, 2 * self._line_bytes, *x)
         self._ops.row[2] = self.row(key)
         if self._waiting:
             self._waiting = False
-            return self._learner.run(self._ops, self._x).item(2, column)
-        return self._learner.run(*self._question).item(0, column)
+            return self._learner.run(self._ops, self._x)
+        return self._learner.run(*self._question)
 
     def admit(self, labels: Floats, keys: ArrayLike | None, weights: ArrayLike | None, ts_us: ArrayLike | None) -> Ops:
         """Check many events, and only then give rows to their keys."""
@@ -108,7 +114,7 @@ class Driver(Generic[SomeLearner]):
             out[part] = self.learner.run(ops, lines)[::2, column]
         return out
 
-    def predict(self, x: Floats2, keys: ArrayLike | None, column: int) -> Floats:
+    def predict(self, x: Floats2, keys: ArrayLike | None, column: int | slice) -> Floats:
         ops = _lines([False] * len(x))._replace(row=self._rows(keys, len(x), admit=False))
         return self.learner.run(ops, np.array(x, order="C"))[:, column].copy()
 

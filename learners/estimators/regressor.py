@@ -1,57 +1,18 @@
-"""Any registered model, or a blend of several, as a River regressor with an array interface."""
+"""Any registered model, or several, as a River regressor with an array interface."""
 
-import math
-from array import array
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import msgspec
-import numpy as np
 from numpy.typing import ArrayLike
 from river import base
 
-from learners.estimators import inputs
-from learners.estimators.driver import Driver, Key
-from learners.models import Design, Ensemble, ModelSettings
-from learners.models.registry import model_named
-from learners.ops import Ops
-from state.arrays import Floats, Floats2
-from state.table import Table
-
-MAX_FEATURES = 1000
-Choice = str | Mapping[str, Any] | ModelSettings
+from learners.estimators.driver import Key
+from learners.estimators.model import Choice, ModelEstimator
+from learners.models import Combine
+from state.arrays import Floats
 
 
-class _Prompt:
-    """An ensemble whose labels directly follow their predictions, so that one slot is enough."""
-
-    def __init__(self, models: Sequence[ModelSettings], design: Design, table: Table, width: int) -> None:
-        self.ensemble = Ensemble(table, "model", models, design._replace(names=list(map(str, range(width)))), slots=1)
-        self.outputs = 1
-        self._lone = self.ensemble.members[0] if len(models) == 1 else None
-
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        """Only column 0 is read."""
-        if self._lone:
-            return self._lone.run(ops, x)
-        return self.ensemble.run(ops, np.zeros(len(x), np.int64), x)
-
-
-def _settings(choice: Choice, overrides: Mapping[str, Any]) -> ModelSettings:
-    if isinstance(choice, str):
-        choice = {"kind": choice}
-    given = {**(choice if isinstance(choice, Mapping) else msgspec.to_builtins(choice)), **overrides}
-    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
-    model = model_named(str(given.get("kind")))
-    try:
-        return msgspec.convert(plain, model)
-    except msgspec.ValidationError as error:
-        known = ", ".join(model.__struct_fields__) or "none"
-        raise ValueError(f"{given['kind']}: {error}. Its settings: {known}.") from None
-
-
-class Regressor(base.Regressor):
+class Regressor(ModelEstimator, base.Regressor):
     """Learns a number from numeric features, with one model for each key.
 
     `models` is a model as a config gives it (a name, or a dict with `kind`), or a list of them to blend. Other
@@ -69,27 +30,15 @@ class Regressor(base.Regressor):
         self,
         models: Choice | Sequence[Choice] = "ridge",
         lag_groups: Sequence[Sequence[Hashable]] | None = None,
+        combine: Combine = "blend",
         **settings: Any,
     ) -> None:
-        self.models, self.lag_groups, self.settings = models, lag_groups, settings
-        lag_groups = lag_groups or ()
-        choices = models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
-        resolved = [_settings(choice, settings) for choice in choices]
-        self._names = list(dict.fromkeys(name for lags in lag_groups for name in lags))
-        self._known = set(self._names)
-        design = Design((), [[self._names.index(name) for name in lags] for lags in lag_groups], intercept=True)
-        timed = any(model.timed for model in resolved)
-        self._driver = Driver(partial(_Prompt, resolved, design), len(self._names), timed)
+        super().__init__(models, lag_groups, combine, settings)
 
     def learn_one(
         self, x: Mapping[Any, Any], y: Any, w: float = 1.0, ts_us: int | None = None, key: Key = None
     ) -> None:
-        if not self._known.issuperset(x):
-            # Refuse a bad event before its features become part of the model.
-            self._values(x, list(x))
-            self._driver.check_one(y, w, ts_us)
-            self._adopt(self._new(x))
-        self._driver.learn_one(self._values(x, self._names), y, w, ts_us, key)
+        self._learn_one(x, y, w, ts_us, key)
 
     def predict_one(self, x: Mapping[Any, Any], key: Key = None) -> float:
         return self._driver.predict_one(self._values(x, self._names), key, 0)
@@ -107,74 +56,8 @@ class Regressor(base.Regressor):
 
         The columns are called `names`, or as in the data frame, or else 0, 1, 2 and so on.
         """
-        matrix, names = self._matrix(x, names)
-        labels = inputs.numbers(y, "y", len(matrix))
-        new = self._new(names)
-        events = self._driver.admit(labels, keys, weights, ts_us)
-        self._adopt(new)
-        return self._driver.predict_learn(self._arrange(matrix, names), events, 0)
+        return self._predict_learn(x, y, keys, weights, ts_us, names, 0)
 
     def predict(self, x: ArrayLike, keys: ArrayLike | None = None, names: Sequence[Hashable] | None = None) -> Floats:
         """Predict each line of `x`, and learn nothing."""
         return self._driver.predict(self._arrange(*self._matrix(x, names)), keys, 0)
-
-    def coefficients(self, key: Key = None) -> dict[Hashable, float]:
-        """Of the linear members, blended, in the features' own units."""
-        values = self._driver.learner.ensemble.coefficients(self._driver.row(key))
-        return dict(zip(self._names, values.tolist(), strict=True))
-
-    def blend_weights(self, key: Key = None) -> Floats:
-        return self._driver.learner.ensemble.weights(self._driver.row(key))
-
-    def _new(self, names: Iterable[Hashable]) -> list[Hashable]:
-        # Sorted, so that the order of a dict's keys changes no bit.
-        new = sorted(set(names) - self._known, key=lambda name: (0, name) if isinstance(name, int) else (1, repr(name)))
-        if len(self._names) + len(new) > MAX_FEATURES:
-            raise ValueError(f"a model takes at most {MAX_FEATURES} features, not {len(self._names) + len(new)}")
-        return new
-
-    def _adopt(self, new: list[Hashable]) -> None:
-        if new:
-            self._driver.widen(len(self._names) + len(new))
-            self._names += new
-            self._known.update(new)
-
-    @staticmethod
-    def _values(x: Mapping[Any, Any], names: Sequence[Hashable]) -> Sequence[float]:
-        try:
-            return array("d", [x.get(name, 0.0) for name in names])
-        except (TypeError, OverflowError):
-            return [_feature(name, x.get(name, 0.0)) for name in names]
-
-    def _matrix(self, x: ArrayLike, names: Sequence[Hashable] | None) -> tuple[Floats2, list[Hashable]]:
-        matrix = inputs.floats(x, "x")
-        if matrix.ndim != 2:
-            raise ValueError(f"`x` must have shape (events, features), not {matrix.shape}")
-        width = matrix.shape[1]
-        names = getattr(x, "columns", None) if names is None else names
-        if names is None:
-            names = range(width)
-            begun = len(self._known) > len({name for lags in self.lag_groups or () for name in lags})
-            if not (self._known == set(names) if begun else self._known <= set(names)):
-                raise ValueError(
-                    f"`x` has {width} unnamed columns, but the model's features are {self._names!r:.200}: "
-                    "give the same columns, or pass `names`"
-                )
-        if not len(names) == len(set(names)) == width:
-            raise ValueError(f"`names` must give a distinct name to each of the {width} columns")
-        return matrix, list(names)
-
-    def _arrange(self, matrix: Floats2, names: list[Hashable]) -> Floats2:
-        if names == self._names:
-            return matrix
-        places = {name: place for place, name in enumerate(names)}
-        return np.pad(matrix, ((0, 0), (0, 1)))[:, [places.get(name, len(names)) for name in self._names]]
-
-
-def _feature(name: Hashable, value: Any) -> float:
-    try:
-        if not isinstance(value, str | bytes):
-            return math.nan if value is None else float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError(f"feature {name!r} must be a number or None, not {value!r:.60}")

@@ -63,7 +63,7 @@ class HorizonModel:
         self._served_centre = Memory(table, f"{prefix}.centre", slots, 2)
         self._served_band = Memory(table, f"{prefix}.edges", slots, 2)
         design = Design(self._feature_names, settings.feature_set().lag_groups, overlap)
-        self._ensemble = Ensemble(table, f"{prefix}.models", settings.models, design, slots)
+        self._ensemble = Ensemble(table, f"{prefix}.models", settings.models, design, slots, settings.combine)
         self._volatility = Volatility(table, f"{prefix}.volatility", slots, *horizon)
         self._band = Band(table, f"{prefix}.band", settings.coverage)
         self._detector = DriftDetector(table, f"{prefix}.drift", 1, overlap)

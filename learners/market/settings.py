@@ -10,7 +10,7 @@ from learners.decay import parse_duration_us
 from learners.market.features import DEFAULT_FEATURES, MAX_FEATURES, FeatureSet
 from learners.market.labels import Horizon
 from learners.market.related import related_names
-from learners.models import ModelSettings, RidgeSettings, ZeroSettings, resolve_models
+from learners.models import Combine, ModelSettings, RidgeSettings, ZeroSettings, resolve_models
 
 MAX_HORIZONS = 16
 MAX_HORIZON_TICKS = 10**9
@@ -30,6 +30,7 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     lags: Annotated[int, Meta(ge=1, le=64)] = 2
     feature_half_lives: Annotated[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], Meta(max_length=16)] = (2, 16)
     models: tuple[str | ModelSettings, ...] = DEFAULT_MODELS
+    combine: Combine = "blend"
     coverage: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     ready_after: Annotated[int, Meta(ge=1)] = 100
     report_every: Annotated[int, Meta(ge=1)] = 1000

@@ -47,8 +47,8 @@ class Rule(NamedTuple):
 
 
 class Blend:
-    def __init__(self, table: Table, name: str, members: int, zero: int | None, overlap: float) -> None:
-        """`zero` is the zero forecast's place among the members."""
+    def __init__(self, table: Table, name: str, members: int, zero: int | None, overlap: float, width: int = 1) -> None:
+        """`zero` is the zero forecast's place among the members. With a `width`, answers are probabilities."""
         line = (members,)
         self._state = table.declare(
             name, State, errors=(members, members), agreement=line, agreement_variance=line, fitted=line, weights=line
@@ -60,11 +60,12 @@ class Blend:
             np.full(members, 1 / members) if zero is None else np.eye(members)[zero],
         )
         self._run = Shortcut(_run_blend)
-        self._errors = np.zeros(members)
+        self._errors, self._width = np.zeros(members), width
 
-    def run(self, ops: Ops, served: Floats2, out: Floats2) -> None:
-        """Fill column 0 of `out` from the members' predictions; on a label's line, those that were served for it."""
+    def run(self, ops: Ops, x: Floats2, served: Floats2) -> Floats2:
+        out = np.zeros((len(x), self._width))
         self._run(ops, served, self._state.arrays, self._rule, self._errors, out)
+        return out
 
     def weights(self, row: int) -> Floats:
         state = self._state.arrays
@@ -73,18 +74,23 @@ class Blend:
 
 @kernel
 def _run_blend(ops: Ops, served: Floats2, state: State, rule: Rule, errors: Floats, out: Floats2) -> None:
+    width = out.shape[1]
     for op in range(len(ops.row)):
         row = ops.row[op]
         tally = state.tally[row]
         if not ops.learn[op]:
             weights = state.weights[row] if tally.labels else rule.first_weights
             cap = _WILD * math.sqrt(tally.squared_labels / tally.weight) if tally.labels else LARGEST
-            total = 0.0
-            for member in range(len(weights)):
-                total += weights[member] * _capped(served[op, member], cap)
-            out[op, 0] = total
+            for place in range(width):
+                total = 0.0
+                for member in range(len(weights)):
+                    total += weights[member] * _capped(served[op, member * width + place], cap if width == 1 else 1.0)
+                out[op, place] = total
         elif teaches(ops.label[op], ops.weight[op]):
-            _score(state, rule, errors, row, served[op], ops.label[op], ops.weight[op])
+            if width == 1:
+                _score(state, rule, errors, row, served[op], ops.label[op], ops.weight[op])
+            else:
+                _score_classes(state, rule, errors, row, served[op], ops.label[op], ops.weight[op])
             if tally.labels < _REFIT_EVERY * _REFIT_EVERY or tally.labels % _REFIT_EVERY == 0:
                 _refit(state.errors[row], state.fitted[row], tally.labels == 1)
                 _discount(state, rule, row)
@@ -110,6 +116,22 @@ def _score(state: State, rule: Rule, errors: Floats, row: int, served: Floats, l
         state.agreement_variance[row, i] = kept * kept * state.agreement_variance[row, i] + agreement * agreement
         for j in range(i + 1):
             state.errors[row, i, j] = kept * state.errors[row, i, j] + weight * errors[i] * errors[j]
+
+
+@helper
+def _score_classes(
+    state: State, rule: Rule, errors: Floats, row: int, served: Floats, label: float, weight: float
+) -> None:
+    """The squared error is Brier's score: that of each class's probability, summed."""
+    tally, width = state.tally[row], len(served) // len(errors)
+    tally.labels += 1
+    tally.weight = rule.kept * tally.weight + weight
+    for place in range(width):
+        for i in range(len(errors)):
+            errors[i] = (label == place) - _capped(served[i * width + place], 1.0)
+            for j in range(i + 1):
+                kept = 1.0 if place else rule.kept
+                state.errors[row, i, j] = kept * state.errors[row, i, j] + weight * errors[i] * errors[j]
 
 
 @helper

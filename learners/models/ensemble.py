@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.models.base import Design, Linear
-from learners.models.blend import Blend
+from learners.models.combiners import Combine, build_combiner
+from learners.models.gate import Gate
+from learners.models.per_class import build_learner
 from learners.models.registry import ModelSettings, resolve_models
 from learners.ops import Memory, Ops
 from state.arrays import Floats, Floats2, Ints
@@ -21,44 +23,65 @@ class Snapshots(NamedTuple):
 
 
 class Ensemble:
-    """`slots` is how many predictions of one row can await their labels. A lone model is served as it is."""
+    """`slots` is how many predictions of one row can await their labels. A lone model is served as it is.
+
+    An answer takes `width` columns: a number, or the probabilities of the classes.
+    """
 
     def __init__(
-        self, table: Table, name: str, models: Sequence[str | ModelSettings], design: Design, slots: int
+        self,
+        table: Table,
+        name: str,
+        models: Sequence[str | ModelSettings],
+        design: Design,
+        slots: int,
+        combine: Combine = "blend",
     ) -> None:
         if not 1 <= design.overlap < np.inf:
             raise ValueError(f"`overlap` must be at least 1, not {design.overlap}")
-        self.models = resolve_models(models)
-        self.outputs = 1 + len(self.models)
-        self._width = len(design.names)
+        self.models, self.width = resolve_models(models), design.classes or 1
+        self.outputs = (1 + len(self.models)) * self.width
+        self._features = len(design.names)
         self.members = [
-            model.build(table, f"{name}.{place}.{model.kind}", design) for place, model in enumerate(self.models)
+            build_learner(model, table, f"{name}.{place}.{model.kind}", design)
+            for place, model in enumerate(self.models)
         ]
         self._linear = {place: member for place, member in enumerate(self.members) if isinstance(member, Linear)}
-        self._blend = None
-        if len(self.models) > 1:
+        self._combiner = None
+        if len(self.models) > 1 or combine != "blend":
             zero = next((place for place, model in enumerate(self.models) if model.kind == "zero"), None)
-            self._served = Memory(table, f"{name}.served", slots, len(self.models))
-            self._blend = Blend(table, f"{name}.blend", len(self.models), zero, design.overlap)
+            self._served = Memory(table, f"{name}.served", slots, len(self.models) * self.width)
+            self._combiner = build_combiner(combine, table, f"{name}.{combine}", len(self.models), zero, design)
 
     def run(self, ops: Ops, slot: Ints, x: Floats2) -> Floats2:
-        """On each prediction's line, the blend and then each member. A label's line of `x` holds what was served."""
-        assert x.shape == (len(ops.row), self._width), f"x has shape {x.shape}"
-        if self._blend is None:
-            return self.members[0].run(ops, x)[:, :1].repeat(2, axis=1)
-        out = np.zeros((len(x), self.outputs))
-        served = np.concatenate([member.run(ops, x)[:, :1] for member in self.members], axis=1)
-        out[:, 1:] = served
+        """On each prediction's line, the answer and then each member's. A label's line of `x` holds what was served."""
+        members = self.run_members(ops, x)
+        if self._combiner is None:
+            return np.concatenate([members, members], axis=1)
+        served = members.copy()
         self._served.exchange(ops.learn, ops.row, slot, served)
-        self._blend.run(ops, served, out)
-        return out
+        return np.concatenate([self._combiner.run(ops, x, served), members], axis=1)
+
+    def run_members(self, ops: Ops, x: Floats2) -> Floats2:
+        """The first half of `run`, for a caller that keeps what was served itself."""
+        assert x.shape == (len(ops.row), self._features), f"x has shape {x.shape}"
+        return np.concatenate([member.run(ops, x)[:, : self.width] for member in self.members], axis=1)
+
+    def combine(self, ops: Ops, x: Floats2, members: Floats2) -> Floats2:
+        """The second half. A label's line of `members` holds what they served for it."""
+        return self._combiner.run(ops, x, members) if self._combiner else members * ~ops.learn[:, None]
+
+    @property
+    def spread(self) -> Floats | None:
+        """With gated experts, the standard deviation of each prediction of the last call."""
+        return self._combiner.spread if isinstance(self._combiner, Gate) else None
 
     def run_with_snapshots(self, ops: Ops, slot: Ints, x: Floats2, after: Ints) -> tuple[Floats2, Snapshots]:
         """As `run`, with the row's model as it stood just after each operation whose index is in `after` (ascending).
 
         The batch is cut at those operations, which changes no result and costs some tens of microseconds each.
         """
-        snapshots = Snapshots(np.zeros((len(after), len(self.models))), np.zeros((len(after), self._width)))
+        snapshots = Snapshots(np.zeros((len(after), len(self.models))), np.zeros((len(after), self._features)))
         parts, start = [], 0
         for line, stop in enumerate([*(after + 1).tolist(), len(x)]):
             parts.append(self.run(Ops._make(array[start:stop] for array in ops), slot[start:stop], x[start:stop]))
@@ -69,12 +92,12 @@ class Ensemble:
         return np.concatenate(parts), snapshots
 
     def weights(self, row: int) -> Floats:
-        """Each member's share of the blend. They sum to 1."""
-        return np.ones(1) if self._blend is None else self._blend.weights(row)
+        """Each member's share of the answer."""
+        return np.ones(1) if self._combiner is None else self._combiner.weights(row)
 
     def coefficients(self, row: int) -> Floats:
         """The linear members' coefficients, blended, in the features' own units."""
-        weights, total = self.weights(row), np.zeros(self._width)
+        weights, total = self.weights(row), np.zeros(self._features)
         for place, member in self._linear.items():
             total += weights[place] * member.coefficients(row)
         return total

@@ -4,12 +4,14 @@ import difflib
 from collections.abc import Sequence
 from typing import get_args
 
-from learners.models import ridge, zero
+from learners.models import baselines, ridge, zero
 
 # To register a model, add its settings to this union.
 ModelSettings = (
     ridge.RidgeSettings
     # Baselines.
+    | baselines.MeanSettings
+    | baselines.LastSettings
     | zero.ZeroSettings
 )
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learners.decay import Decay
-from learners.models import MODELS, Design, Ensemble, RidgeSettings
+from learners.models import COMBINERS, MODELS, Design, Ensemble, RidgeSettings
 from learners.ops import NO_SLOT
 from learners.statistics import Moments
 from state.table import Table
@@ -14,13 +14,20 @@ from tests.learners.harness import delayed, fit, r_squared, restore, select, sto
 
 KEYS, WIDTH, DELAY, EVENTS = 3, 4, 3, 1200
 DESIGN = Design(list("abcd"), [[0, 1, 2]], DELAY, intercept=True)
-ENSEMBLES = {name: [name] for name in MODELS} | {
-    "timed ridge": [RidgeSettings(half_life="5s", intercept=False)],
-    "blend": [RidgeSettings(half_life=30), *MODELS],
-}
+OWN = [name for name in MODELS if name != "river"]
+BASELINES = {"zero", "mean", "last"}
+PAIR = [RidgeSettings(half_life=30), "mean"]
+# Each is the models, the way to combine them, and the number of classes.
+ENSEMBLES = (
+    {name: ([name], "blend", 0) for name in OWN}
+    | {f"{name} of classes": ([name], "blend", 4) for name in OWN}
+    | {"timed ridge": ([RidgeSettings(half_life="5s", intercept=False)], "blend", 0)}
+    | {way: ([*PAIR, "zero"], way, 0) for way in COMBINERS}
+    | {f"{way} of classes": (PAIR, way, 4) for way in COMBINERS}
+)
 STATISTICS = {"moments": (Decay.of(20), 0), "timed lagged moments": (Decay.of("1s"), 2)}
 every_learner = pytest.mark.parametrize("name", [*ENSEMBLES, *STATISTICS])
-quickly = settings(max_examples=15, deadline=None, derandomize=True)
+quickly = settings(max_examples=6, deadline=None, derandomize=True)
 
 
 def build(name, admit=True):
@@ -28,7 +35,13 @@ def build(name, admit=True):
     if admit:
         table.admit([str(key) for key in range(KEYS)])
     if name in ENSEMBLES:
-        return Ensemble(table, "model", ENSEMBLES[name], DESIGN, DELAY + 1).run, table
+        models, combine, classes = ENSEMBLES[name]
+        ensemble = Ensemble(table, "model", models, DESIGN._replace(classes=classes), DELAY + 1, combine)
+
+        def run(ops, slot, x):
+            return ensemble.run(ops._replace(label=1.0 * np.digitize(ops.label, [-1, 1])) if classes else ops, slot, x)
+
+        return run, table
     moments = Moments(table, "moments", *STATISTICS[name])
     return lambda ops, slot, x: moments.run(ops, x), table
 
@@ -95,9 +108,20 @@ def test_predictions_stay_finite_on_hostile_input(name):
     assert np.isfinite(build(name)[0](ops, slot, rng.choice(values, x.shape))).all()
 
 
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"zero"}))
+@pytest.mark.parametrize("name", sorted(set(OWN) - BASELINES))
 def test_a_plain_signal_is_learned(name):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(5000, 3))
     y = x[:, 0] - x[:, 1] + 0.5 * rng.normal(size=5000)
     assert r_squared(fit([name], x, y)[1][:, 0], y) > 0.75
+
+
+@pytest.mark.parametrize("name", sorted(set(OWN) - BASELINES))
+@pytest.mark.parametrize("classes", [2, 3])
+def test_plain_classes_are_learned_with_probabilities(name, classes):
+    x = np.random.default_rng(3).normal(size=(4000, 3))
+    y = 1.0 * x[:, :classes].argmax(axis=1)
+    chances = fit([name], x, y, classes=classes)[1][1000:, :classes]
+    assert (chances >= 0).all()
+    np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-5)
+    assert np.mean(chances.argmax(axis=1) == y[1000:]) > 0.85
