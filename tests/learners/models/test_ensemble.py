@@ -55,7 +55,7 @@ def test_finds_the_least_squares_mix_and_ignores_a_broken_member():
     blend = Blend(Table.shared(), "blend", 4, None, 1.0)
     ops, _, served = delayed(members, y)
     out = np.zeros((len(served), 1))
-    blend.run(ops, served, out)
+    blend.run(ops, served, served)
     assert blend.weights(0) == pytest.approx([0.7, 0.3, 0, 0], abs=0.01)
     assert r_squared(out[~ops.learn, 0][100:], y[100:]) > 0.97
 
@@ -65,7 +65,7 @@ def test_the_blend_learns_from_what_was_served():
     model, predictions = fit(MODELS, x, y, HORIZON, overlap=HORIZON)
     blend = Blend(Table.shared(), "blend", 4, 3, HORIZON)
     ops, _, served = delayed(predictions[:, 1:], y, HORIZON)
-    blend.run(ops, served, np.zeros((len(served), 1)))
+    blend.run(ops, served, served)
     assert np.array_equal(blend.weights(0), model.weights(0))
 
 
