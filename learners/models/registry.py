@@ -4,11 +4,14 @@ import difflib
 from collections.abc import Sequence
 from typing import get_args
 
-from learners.models import baselines, ridge, zero
+from learners.models import baselines, neighbours, ridge, zero
 
 # To register a model, add its settings to this union.
 ModelSettings = (
     ridge.RidgeSettings
+    | neighbours.KnnSettings
+    | neighbours.KernelRegressionSettings
+    | neighbours.LocalLinearSettings
     # Baselines.
     | baselines.MeanSettings
     | baselines.LastSettings
