@@ -4,11 +4,17 @@ import difflib
 from collections.abc import Sequence
 from typing import get_args
 
-from learners.models import baselines, neighbours, ridge, zero
+from learners.models import baselines, lasso, neighbours, networks, ridge, zero
 
 # To register a model, add its settings to this union.
 ModelSettings = (
     ridge.RidgeSettings
+    | lasso.LassoSettings
+    | lasso.ElasticNetSettings
+    | networks.LogisticSettings
+    | networks.SvmSettings
+    | networks.RbfSettings
+    | networks.NetworkSettings
     | neighbours.KnnSettings
     | neighbours.KernelRegressionSettings
     | neighbours.LocalLinearSettings

@@ -141,20 +141,27 @@ def _run_ridge(ops: Ops, x: Floats2, state: State, rule: Rule, scratch: Scratch,
     for op in range(len(ops.row)):
         row = ops.row[op]
         if not ops.learn[op]:
-            out[op, 0] = _predict(state.centre[row], state.coefficients[row], x[op])
+            out[op, 0] = predict(state.centre[row], state.coefficients[row], x[op])
         elif teaches(ops.label[op], ops.weight[op]):
-            _hold(state, rule, row, x[op], ops.label[op], ops.weight[op], ops.ts_us[op])
-            tally = state.tally[row]
-            events = tally.weight * tally.weight / max(tally.squared_weight, _VANISHED)
-            due = tally.unsolved >= rule.solve_every or tally.unsolved * _EVENTS_PER_STALE_EVENT >= events
-            if due or tally.held == _HELD:
-                _add_held(state, row)
-            if due:
-                _solve(state, rule, scratch, row, max(events, 1.0))
+            events = absorb(state, rule, row, x[op], ops.label[op], ops.weight[op], ops.ts_us[op])
+            if events:
+                _solve(state, rule, scratch, row, events)
 
 
 @helper
-def _predict(centre: Floats, coefficients: Floats, x: Floats) -> float:
+def absorb(state: State, rule: Rule, row: int, x: Floats, label: float, weight: float, ts_us: int) -> float:
+    """Add an event to the sums. Gives their effective number of events when a solve is due, else 0."""
+    _hold(state, rule, row, x, label, weight, ts_us)
+    tally = state.tally[row]
+    events: float = tally.weight * tally.weight / max(tally.squared_weight, _VANISHED)
+    due = tally.unsolved >= rule.solve_every or tally.unsolved * _EVENTS_PER_STALE_EVENT >= events
+    if due or tally.held == _HELD:
+        _add_held(state, row)
+    return max(events, 1.0) if due else 0.0
+
+
+@helper
+def predict(centre: Floats, coefficients: Floats, x: Floats) -> float:
     total: float = centre[0]
     for i in range(len(coefficients)):
         total += coefficients[i] * _known(x[i] - centre[1 + i])
@@ -222,18 +229,26 @@ def _add_held(state: State, row: int) -> None:
 
 
 @helper
+def correlate(products: Floats2, coefficients: Floats, scratch: Scratch) -> float:
+    """Fill `scratch` with the standardised equations, below the diagonal. Gives the share of the label unexplained."""
+    system, solution, inverse_scale = scratch
+    _forget_vanished(products)
+    for i in range(len(coefficients)):
+        inverse_scale[i] = 1 / math.sqrt(products[1 + i, 1 + i]) if products[1 + i, 1 + i] > 0 else 0.0
+        solution[i] = products[1 + i, 0] * inverse_scale[i]
+        for j in range(i):
+            system[i, j] = products[1 + i, 1 + j] * inverse_scale[i] * inverse_scale[j]
+    return _unexplained_share(products, coefficients)
+
+
+@helper
 def _solve(state: State, rule: Rule, scratch: Scratch, row: int, events: float) -> None:
     tally, products = state.tally[row], state.products[row]
     coefficients, signs = state.coefficients[row], state.signs[row]
     system, solution, inverse_scale = scratch
     width = len(coefficients)
-    _forget_vanished(products)
-    noise = _unexplained_share(products, coefficients)
+    noise = correlate(products, coefficients, scratch)
     for i in range(width):
-        inverse_scale[i] = 1 / math.sqrt(products[1 + i, 1 + i]) if products[1 + i, 1 + i] > 0 else 0.0
-        solution[i] = products[1 + i, 0] * inverse_scale[i]
-        for j in range(i):
-            system[i, j] = products[1 + i, 1 + j] * inverse_scale[i] * inverse_scale[j]
         wavering = 1 - (signs[i] / tally.sign_weight) ** 2 if tally.sign_weight > 0 else 0.0
         system[i, i] = 1 + _JITTER + noise * (rule.shrinkage / events + rule.sign_shrinkage * wavering * noise)
     pull = noise * rule.smoothness / events
