@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import get_args
 
-from learners.models import baselines, lasso, neighbours, networks, ridge, zero
+from learners.models import baselines, lasso, neighbours, networks, ridge, trees, zero
 
 # To register a model, add its settings to this union.
 ModelSettings = (
@@ -18,6 +18,10 @@ ModelSettings = (
     | neighbours.KnnSettings
     | neighbours.KernelRegressionSettings
     | neighbours.LocalLinearSettings
+    | trees.TreeSettings
+    | trees.BaggingSettings
+    | trees.ForestSettings
+    | trees.BoostingSettings
     # Baselines.
     | baselines.MeanSettings
     | baselines.LastSettings
