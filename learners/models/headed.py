@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from learners.limits import teaches
+from learners.limits import LARGEST, teaches
 from learners.models.base import Design
 from learners.models.calibration import CALIBRATION, expected_label, fit_expected_label, fit_sharpness, sharpness
 from learners.models.head import PACE, Head, adapt_drift, dot, drift, step
 from learners.models.hidden import Layer, Units, activate, connect, train
 from learners.models.losses import HINGE, LOG, hinge_loss, insensitive_loss, log_loss, sign_loss, softmax, squared_loss
-from learners.models.scaling import MEAN, MOST_DEVIATIONS, SCALE, deviation_of, observe, observe_all, standardise_all
+from learners.models.scaling import COUNT, MEAN, MOST_DEVIATIONS, SCALE, VARIANCE, deviation_of, observe, standardise_all
 from learners.ops import Ops
 from learners.shortcut import Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3
@@ -22,6 +22,7 @@ from state.table import Table
 _WEIGHT_MEMORY = 10_000.0
 _NOISE_MEMORY = 200.0
 _LEAST_NOISE = 1e-6
+_LONGEST_STREAK = 10
 _TALLY = np.dtype([("events", np.float64), ("mean_weight", np.float64), ("noise", np.float64), ("seen", np.int64)])
 
 
@@ -31,6 +32,8 @@ class State(NamedTuple):
     tally: Annotated[NDArray[np.void], ArrayType(_TALLY, 1)]
     label_scale: Floats2
     scales: Floats3
+    streaks: Floats2
+    """How many values in a row have been off the scale: the label's, then each feature's."""
     awake: Floats2
     """1 for each feature that has varied."""
     calibration: Floats2
@@ -79,6 +82,7 @@ class Headed:
             State,
             label_scale=(SCALE,),
             scales=(width, SCALE),
+            streaks=(1 + width,),
             awake=(width,),
             calibration=(CALIBRATION,),
             weights=(scores, size),
@@ -145,11 +149,35 @@ def _observe(state: State, rule: Rule, row: int, x: Floats, label: float, weight
     tally = state.tally[row]
     tally.events += 1
     tally.mean_weight += (weight - tally.mean_weight) / min(tally.events, _WEIGHT_MEMORY)
-    observe_all(state.scales[row], x)
+    covariance, streaks = state.covariance[row], state.streaks[row]
+    for feature in range(len(x)):
+        if _outgrows(state.scales[row, feature], streaks, 1 + feature, x[feature]):
+            _doubt(covariance, len(covariance) - len(x) + feature, rule.prior)
     if rule.classes:
         tally.seen = max(tally.seen, int(label) + 1)
-    else:
-        observe(state.label_scale[row], label)
+    elif _outgrows(state.label_scale[row], streaks, 0, label):
+        tally.noise = 1.0
+        for place in range(len(covariance)):
+            _doubt(covariance, place, rule.prior)
+
+
+@helper
+def _outgrows(scale: Floats, streaks: Floats, place: int, value: float) -> bool:
+    """Observe a value. A long streak of wild ones is a new regime, so the scale then starts again from it."""
+    if abs(value) < LARGEST:
+        wild = (value - scale[MEAN]) ** 2 > MOST_DEVIATIONS**2 * scale[VARIANCE] > 0
+        streaks[place] = streaks[place] + 1 if wild else 0.0
+    outgrown: bool = streaks[place] >= _LONGEST_STREAK
+    if outgrown:
+        scale[COUNT], streaks[place] = 1.0, 0.0
+    observe(scale, value)
+    return outgrown
+
+
+@helper
+def _doubt(covariance: Floats2, place: int, variance: float) -> None:
+    if 0 < covariance[place, place] < variance:
+        covariance[place, place] = variance
 
 
 @helper

@@ -102,8 +102,9 @@ def _descend(state: State, penalty: Penalty, scratch: Scratch, row: int, events:
     width = len(coefficients)
     noise = correlate(state.products[row], coefficients, scratch)
     label_scale = math.sqrt(state.products[row, 0, 0])
+    noise_bound = min(noise + width / events, 1.0)  # A fit to few events hides their noise.
     # One standard error of a correlation, which is what an unrelated feature typically shows by chance.
-    alpha = math.sqrt(noise * penalty.overlap / events) if penalty.automatic else penalty.alpha
+    alpha = math.sqrt(noise_bound * penalty.overlap / events) if penalty.automatic else penalty.alpha
     threshold, ridge = alpha * penalty.l1_ratio * label_scale, alpha * (1 - penalty.l1_ratio)
     for i in range(width):
         # From here to the end, coefficients are standardised. A start that explains nothing is dropped.
