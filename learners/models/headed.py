@@ -13,7 +13,16 @@ from learners.models.calibration import CALIBRATION, expected_label, fit_expecte
 from learners.models.head import PACE, Head, adapt_drift, dot, drift, step
 from learners.models.hidden import Layer, Units, activate, connect, train
 from learners.models.losses import HINGE, LOG, hinge_loss, insensitive_loss, log_loss, sign_loss, softmax, squared_loss
-from learners.models.scaling import COUNT, MEAN, MOST_DEVIATIONS, SCALE, VARIANCE, deviation_of, observe, standardise_all
+from learners.models.scaling import (
+    COUNT,
+    MEAN,
+    MOST_DEVIATIONS,
+    SCALE,
+    VARIANCE,
+    deviation_of,
+    observe,
+    standardise_all,
+)
 from learners.ops import Ops
 from learners.shortcut import Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3

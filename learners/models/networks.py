@@ -26,7 +26,7 @@ _RANGES = {
 class _HeadSettings(Model, frozen=True, kw_only=True):
     classifies: ClassVar[bool] = True
 
-    shrinkage: float = 1.0
+    shrinkage: float = 2.0
     adaptive: bool = True
 
     def __post_init__(self) -> None:
