@@ -8,11 +8,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from state.errors import UsageError
+from state.errors import CheckpointError, UsageError
 from stream.decoding.events import Fields
 from stream.pipelines import KINDS, pipeline_class
 
 Section = TypeVar("Section")
+
+_SHORT_PLUGIN = re.compile(r"river\.(\w+\.)+[A-Z]")
+_configured_plugins: set[str] = set()
+"""Those that a config read by this process names. Stored settings may run no other."""
 
 
 class SettingsChangedError(UsageError):
@@ -31,7 +35,24 @@ class Definition(msgspec.Struct, frozen=True):
         if kind not in KINDS:
             raise UsageError(f"{where}: there is no kind {kind!r}.{suggestion(kind, KINDS)} Kinds: {', '.join(KINDS)}.")
         settings = parse_section(given, pipeline_class(kind).Settings, where, neighbours)
-        return cls(kind, _plain(given), _plain(settings))
+        definition = cls(kind, _plain(given), _plain(settings))
+        _configured_plugins.update(definition.plugins())
+        return definition
+
+    def plugins(self) -> set[str]:
+        """Each model that imports and calls code by name, with its arguments. Finding them runs none."""
+        return set(_plugins(_plain(self.settings())))
+
+    def require_configured_plugins(self) -> None:
+        if strangers := self.plugins() - _configured_plugins:
+            raise CheckpointError(f"the stored settings name a plug-in that the config doesn't: {min(strangers):.300}")
+
+    def require_signing_key(self) -> None:
+        """For whoever will save this model, before it starts."""
+        if self.plugins():
+            from learners.models.plugin.signing import signing_key
+
+            signing_key()
 
     def settings(self) -> Any:
         return parse_section(self.resolved, pipeline_class(self.kind).Settings, "the stored settings")
@@ -52,6 +73,8 @@ class Definition(msgspec.Struct, frozen=True):
             for name, value in wanted.resolved.items()
             if wanted.given.get(name) != self.given.get(name) and value != stored[name]
         ]
+        if not changes and (different := self.plugins() ^ wanted.plugins()):
+            changes.append(f"only one of the config and the stored state names the plug-in {min(different):.300}")
         if changes:
             raise SettingsChangedError("; ".join(changes))
         return self
@@ -85,6 +108,16 @@ def _keys(schema: Any, nested: bool) -> Iterator[str]:
     for inner in (*getattr(schema, "types", ()), *(getattr(schema, name, 0) for name in ("item_type", "value_type"))):
         if inner:
             yield from _keys(inner, nested)
+
+
+def _plugins(value: Any) -> Iterator[str]:
+    if (isinstance(value, str) and _SHORT_PLUGIN.match(value)) or (
+        isinstance(value, dict) and value.get("kind") == "river"
+    ):
+        yield msgspec.json.encode(value, order="sorted").decode()
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _plugins(inner)
 
 
 def _plain(value: Any) -> dict[str, Any]:

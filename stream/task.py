@@ -56,7 +56,10 @@ class Task:
     def restore(cls, checkpoint: Checkpoint, wanted: Definition | None = None) -> "Task":
         """Resume a checkpoint, provided that `wanted` asks for the model that it holds."""
         header = read_header(checkpoint.manifest.header)
-        task = cls(header.definition.continued_as(wanted) if wanted else header.definition, header.stamp)
+        definition = header.definition.continued_as(wanted) if wanted else header.definition
+        if not wanted:
+            definition.require_configured_plugins()
+        task = cls(definition, header.stamp)
         task.journal.load(checkpoint)
         return task
 

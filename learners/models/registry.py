@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import get_args
 
-from learners.models import baselines, lasso, neighbours, networks, ridge, trees, zero
+from learners.models import baselines, lasso, neighbours, networks, plugin, ridge, trees, zero
 
 # To register a model, add its settings to this union.
 ModelSettings = (
@@ -22,6 +22,7 @@ ModelSettings = (
     | trees.BaggingSettings
     | trees.ForestSettings
     | trees.BoostingSettings
+    | plugin.RiverSettings
     # Baselines.
     | baselines.MeanSettings
     | baselines.LastSettings
@@ -43,4 +44,8 @@ def resolve_models(models: Sequence[str | ModelSettings]) -> tuple[ModelSettings
     """Replace each name with that model's default settings."""
     if not models:
         raise ValueError("`models` must name at least one model")
-    return tuple(model_named(model)() if isinstance(model, str) else model for model in models)
+    return tuple(model_spelled(model) if isinstance(model, str) else model for model in models)
+
+
+def model_spelled(text: str) -> ModelSettings:
+    return plugin.RiverSettings.spelled(text) if text.startswith(plugin.PREFIX) else model_named(text)()

@@ -1,6 +1,7 @@
 """What the simulation feeds to the service. A new pipeline kind needs one more entry in WORKLOADS."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
@@ -80,7 +81,11 @@ SMALL_RECOMMEND = {
     "clusters": 2,
 }
 
+os.environ.setdefault("DRIFTLINE_PICKLE_KEY", "only for the simulation")
+PLUGIN = {"kind": "river", "model": "linear_model.PARegressor", "params": {"eps": 0.0}}
+
 WORKLOADS = [
+    Workload("a River plug-in", SMALL_FORECAST | {"models": ["ridge", PLUGIN]}, ticks, SYMBOLS),
     Workload("recommendations", SMALL_RECOMMEND, visits, SYMBOLS),
     Workload("scopes", SMALL_RECOMMEND | {"scope": "shop"}, partial(visits, scopes=("a", "b", "c")), SYMBOLS),
     Workload("keyed ticks", SMALL_FORECAST, ticks, SYMBOLS),
