@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.decay import Decay
 from learners.jit import helper, kernel
 from learners.limits import teaches
 from learners.models.base import Design, Model
@@ -15,6 +14,7 @@ from learners.shortcut import Shortcut
 from state.arrays import Floats2
 from state.table import Table
 
+DEFAULT_HALF_LIFE = 500.0  # Shorter than ridge's: a sparse model has less to estimate, so it can follow drift sooner.
 _MOST_SWEEPS = 30  # Each solve starts from the last, so a hard problem is finished by the next ones.
 _TOLERANCE = 1e-6
 
@@ -31,17 +31,15 @@ class _SparseSettings(Model, frozen=True, kw_only=True):
         if self.alpha is not None and not 0 <= self.alpha <= 1e12:
             raise ValueError(f"`alpha` must be between 0 and 1e12, not {self.alpha}")
 
-    def sums(self) -> RidgeSettings:
+    def sums(self, overlap: float = 1.0) -> RidgeSettings:
+        half_life = DEFAULT_HALF_LIFE * overlap if self.half_life is None and self.decay is None else self.half_life
         return RidgeSettings(
-            half_life=self.half_life, decay=self.decay, intercept=self.intercept, solve_every=self.solve_every
+            half_life=half_life, decay=self.decay, intercept=self.intercept, solve_every=self.solve_every
         )
-
-    def forgetting(self) -> Decay:
-        return self.sums().forgetting()
 
     @property
     def timed(self) -> bool:
-        return self.forgetting().timed
+        return self.sums().timed
 
 
 class LassoSettings(_SparseSettings, frozen=True, kw_only=True, tag="lasso"):
@@ -70,7 +68,7 @@ class Penalty(NamedTuple):
 
 class ElasticNet(Ridge):
     def __init__(self, table: Table, name: str, settings: _SparseSettings, design: Design, l1_ratio: float) -> None:
-        super().__init__(table, name, settings.sums(), design)
+        super().__init__(table, name, settings.sums(design.overlap), design)
         alpha = settings.alpha
         self._penalty = Penalty(alpha is None, float(alpha or 0), float(l1_ratio), float(design.overlap))
         self._run_sparse = Shortcut(_run_elastic_net)
