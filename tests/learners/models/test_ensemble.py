@@ -54,8 +54,7 @@ def test_finds_the_least_squares_mix_and_ignores_a_broken_member():
     members[::7, 3] = np.nan
     blend = Blend(Table.shared(), "blend", 4, None, 1.0)
     ops, _, served = delayed(members, y)
-    out = np.zeros((len(served), 1))
-    blend.run(ops, served, served)
+    out = blend.run(ops, served, served)
     assert blend.weights(0) == pytest.approx([0.7, 0.3, 0, 0], abs=0.01)
     assert r_squared(out[~ops.learn, 0][100:], y[100:]) > 0.97
 
