@@ -27,7 +27,7 @@ def check_restores(make: Callable[[], Any], design: Design) -> None:
         return
 
     original.run(*_events(random, design))
-    if original.failures >= _EVENTS:
+    if original.failures >= _EVENTS - 1:  # Nothing is asked before the first label.
         raise ValueError(f"it fails on ordinary input: {original.last_failure}")
     try:
         columns[1].put(row, columns[0].take(row))

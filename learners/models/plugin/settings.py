@@ -34,7 +34,7 @@ class RiverSettings(Model, frozen=True, kw_only=True, tag="river"):
     model: str | None = None
     steps: tuple[str | Step, ...] = ()
     factory: str | None = None
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.model, self.steps, self.factory))) != 1:
