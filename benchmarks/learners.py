@@ -111,7 +111,10 @@ def through_arrays(model: Any, x: Floats2, y: AnyArray) -> tuple[Any, float]:
     model.predict_learn(x[:0], y[:0])  # Building the model is not part of the loop.
     began = time.process_time()
     predictions = model.predict_learn(x, y)
-    return predictions, 1e6 * (time.process_time() - began) / len(y)
+    spent = time.process_time() - began
+    if predictions.ndim == 2:
+        predictions = np.array(list(model.classes))[predictions.argmax(axis=1)]
+    return predictions, 1e6 * spent / len(y)
 
 
 def compare_learners() -> None:
