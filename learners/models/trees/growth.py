@@ -16,12 +16,13 @@ from state.arrays import Floats, Ints
 
 _FADE_EVERY, _FADE = 128, 0.97
 _PROBATION = 200.0
-_LEAST_TRUST = 0.1
+_LEAST_TRUST = 0.3
 _INHERITED_WEIGHT = 6.0
 _SMALLEST_SIDE = 2.0
 _CANDIDATE_MEMORY = 2000.0
-_SLOPE_SHARE = 0.3
-_TAKEOVER = 1.0
+_DROP_CHANCE = 0.05
+_ROOT_CAUTION = 3.0
+_DOUBT_WEIGHT = 100.0  # Discounts a gain seen in few events, or a full tree would swap its splits without end.
 
 
 @helper
@@ -44,8 +45,6 @@ def reshape(
     candidates = tree.candidates[leaf.line]
     noise = 0.0
     for output in range(tally.outputs):
-        # A split on the error alone would miss interactions, so part of what the slopes explain is added back.
-        scratch.errors[output] += _SLOPE_SHARE * (scratch.own[depth, output] - tree.levels[place, output]) / unit
         noise = max(noise, scratch.errors[output] ** 2)
     leaf.noise += min(weight / min(leaf.weight, rule.memory), 1.0) * (noise - leaf.noise)
     _try_candidates(candidates, rule, scratch, tally, x, weight)
@@ -53,8 +52,11 @@ def reshape(
         return
     leaf.waited = 0.0
     best, gain = _review(candidates, rule, tally)
-    if gain > rule.split_evidence * leaf.noise + 1e-12:
-        left = _make_room(tree, scratch.pending, place, leaf.traffic * gain / candidates[best].weight)
+    # Near the root a regression waits longer, so as not to split on what its slopes are about to learn.
+    caution = 1.0 if rule.classifies else 1 + _ROOT_CAUTION / (1 + depth)
+    gain -= caution * rule.split_evidence * leaf.noise
+    if gain > 1e-12:
+        left = _make_room(tree, scratch.pending, place, leaf.traffic * gain / (candidates[best].weight + _DOUBT_WEIGHT))
         if left:
             _split(tree, place, left, candidates[best], unit)
 
@@ -121,7 +123,7 @@ def _review(candidates: Candidates, rule: Rule, tally: Tally) -> tuple[int, floa
             best, most = index, gain
     for index in range(len(candidates)):
         candidate = candidates[index]
-        poor = _gain(candidate) * len(candidates) <= total and uniform(tally) < 0.3
+        poor = _gain(candidate) * len(candidates) <= total and uniform(tally) < _DROP_CHANCE
         if poor or candidate.weight > _CANDIDATE_MEMORY:
             candidate.used = False
     return best, most
@@ -140,7 +142,7 @@ def _make_room(tree: Tree, pending: Ints, leaf: int, worth: float) -> int:
     for left in range(1, len(nodes), 2):
         if not nodes[left].used:
             return left
-    weakest, least = 0, worth / _TAKEOVER
+    weakest, least = 0, worth
     for place in range(1, len(nodes)):
         node = nodes[place]
         if _is_twig(nodes, place) and not node.left <= leaf <= node.left + 1:

@@ -4,7 +4,7 @@ Nodes come in sibling pairs after the root: pair p holds nodes 2p - 1 and 2p, an
 A right child uses its pair's line and a left child inherits its parent's, so there is just one line for each leaf.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,10 @@ CANDIDATE = np.dtype(
 )
 TALLY = np.dtype([("random", "u8"), ("events", "i8"), ("outputs", "i8"), ("mean_weight", "f8"), ("power", "f8")])
 
-Node = Candidate = Tally = np.record
+# Records of the types above, whose fields a type checker can't see.
+Node: TypeAlias = Any
+Candidate: TypeAlias = Any
+Tally: TypeAlias = Any
 Nodes = Annotated[NDArray[np.void], ArrayType(NODE, 1)]
 Candidates = Annotated[NDArray[np.void], ArrayType(CANDIDATE, 1)]
 

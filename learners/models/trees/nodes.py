@@ -6,8 +6,9 @@ from learners.models.trees.layout import Node, Rule, Scratch, Tree
 from state.arrays import Floats
 
 MOST_ERROR = 8.0
-_MIXING_MEMORY = 1000.0
-_YOUNG_BOOST = 200.0
+_MIXING_MEMORY = 300.0
+_YOUNG_BOOST, _YOUTH = 3.0, 200.0
+_SLOPE_SHARE = 0.1
 
 
 @helper
@@ -76,11 +77,11 @@ def fit_path(tree: Tree, rule: Rule, scratch: Scratch, depth: int, outputs: int,
         length = 1.0
         for feature in range(len(z)):
             length += (z[feature] - centre[feature]) ** 2
-        rate = min(rule.slope_rate * weight * (1 + 4 * _YOUNG_BOOST / (_YOUNG_BOOST + node.weight)), 0.7) / length
+        rate = min(rule.slope_rate * weight * (1 + _YOUNG_BOOST * _YOUTH / (_YOUTH + node.weight)), 0.7) / length
         agreement = departure = 0.0
         for output in range(outputs):
             own = scratch.base[output] + scratch.own[step, output]
-            error = errors[output] = error_of(rule, scratch.target[output], own, unit)
+            error = error_of(rule, scratch.target[output], own, unit)
             if step < depth:
                 below = scratch.base[output] + scratch.mixed[step + 1, output]
                 change = error - error_of(rule, scratch.target[output], below, unit)
@@ -97,6 +98,8 @@ def fit_path(tree: Tree, rule: Rule, scratch: Scratch, depth: int, outputs: int,
                 slopes[feature] += rate * error * offset
             # The level is the prediction at the centre, so it follows the centre along the slopes.
             tree.levels[place, output] += share * unit * (error + tilt)
+            # A split on the error alone would miss interactions, so part of what the slopes explain is added back.
+            errors[output] = error + _SLOPE_SHARE * tilt
         for feature in range(len(z)):
             centre[feature] += share * (z[feature] - centre[feature])
         kept = max(1 - weight / _MIXING_MEMORY, 0.0)

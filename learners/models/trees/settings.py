@@ -30,7 +30,7 @@ class _Shared(Model, frozen=True, kw_only=True):
     max_depth: int = 16
     candidates: int = 24
     split_every: float = 16.0
-    split_evidence: float = 6.0
+    split_evidence: float = 5.0
     memory: float = 100.0
     slope_rate: float = 0.05
     tracking: bool = True
