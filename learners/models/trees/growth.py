@@ -17,6 +17,7 @@ from state.arrays import Floats, Ints
 _FADE_EVERY, _FADE = 128, 0.97
 _PROBATION = 200.0
 _LEAST_TRUST = 0.3
+_DRIFT_FALL = 0.28  # Five times the recent lead's standard deviation.
 _INHERITED_WEIGHT = 6.0
 _SMALLEST_SIDE = 2.0
 _CANDIDATE_MEMORY = 2000.0
@@ -35,7 +36,8 @@ def reshape(
             nodes[place].traffic *= _FADE
     for step in range(depth):
         branch = nodes[scratch.path[step]]
-        if branch.waited > _PROBATION and trust(branch) < _LEAST_TRUST:
+        drifted = branch.recent_lead < min(branch.usual_lead - _DRIFT_FALL, 0.0)
+        if drifted or (branch.waited > _PROBATION and trust(branch) < _LEAST_TRUST):
             _prune(tree, scratch.pending, scratch.path[step])
             return
     if depth >= rule.max_depth or len(x) == 0:
@@ -187,7 +189,7 @@ def _split(tree: Tree, place: int, left: int, candidate: Candidate, unit: float)
     parent = tree.nodes[place]
     parent.feature, parent.threshold = candidate.feature, candidate.threshold
     parent.missing_left, parent.left = candidate.missing_left, left
-    parent.agreement = parent.departure = 0.0
+    parent.agreement = parent.departure = parent.recent_lead = parent.usual_lead = 0.0
     for side in range(2):
         at = left + side
         child = tree.nodes[at]

@@ -25,6 +25,8 @@ NODE = np.dtype(
         ("noise", "f4"),
         ("agreement", "f4"),  # Sum of (subtree - node) * (label - node).
         ("departure", "f4"),  # Sum of (subtree - node) ** 2.
+        ("recent_lead", "f4"),  # From -1 to 1: how much more often the subtree is closer than the node.
+        ("usual_lead", "f4"),
     ],
     align=True,
 )

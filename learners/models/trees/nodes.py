@@ -1,5 +1,7 @@
 """One tree's predictions. Every node fits a linear model, and a branch mixes its own with its subtree's."""
 
+import numpy as np
+
 from learners.jit import helper
 from learners.limits import LARGEST
 from learners.models.trees.layout import Node, Rule, Scratch, Tree
@@ -7,6 +9,7 @@ from state.arrays import Floats
 
 MOST_ERROR = 8.0
 _MIXING_MEMORY = 300.0
+_RECENT_EVENTS, _USUAL_EVENTS = 160, 2000
 _YOUNG_BOOST, _YOUTH = 3.0, 200.0
 _SLOPE_SHARE = 0.1
 
@@ -105,3 +108,7 @@ def fit_path(tree: Tree, rule: Rule, scratch: Scratch, depth: int, outputs: int,
         kept = max(1 - weight / _MIXING_MEMORY, 0.0)
         node.agreement = kept * node.agreement + weight * agreement
         node.departure = kept * node.departure + weight * departure
+        # Only who was closer counts, so that a few wild labels can't pass for drift.
+        lead = np.sign(2 * agreement - departure)
+        node.recent_lead += (lead - node.recent_lead) / (_RECENT_EVENTS * rule.overlap)
+        node.usual_lead += (lead - node.usual_lead) / (_USUAL_EVENTS * rule.overlap)
