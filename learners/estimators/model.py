@@ -15,7 +15,7 @@ from learners.estimators import inputs
 from learners.estimators.driver import Driver, Key
 from learners.models import Combine, Design, Ensemble, ModelSettings
 from learners.models.base import Describable
-from learners.models.registry import model_named
+from learners.models.registry import model_named, model_spelled
 from learners.ops import Ops
 from state.arrays import Floats, Floats2
 from state.table import Table
@@ -30,8 +30,9 @@ class _Prompt:
     def __init__(
         self, models: Sequence[ModelSettings], design: Design, combine: Combine, table: Table, width: int
     ) -> None:
+        """`design.names` is the estimator's own list, which has grown to `width`."""
         self.ensemble = Ensemble(
-            table, "model", models, design._replace(names=list(map(str, range(width)))), 1, combine
+            table, "model", models, design._replace(names=list(map(str, design.names))), 1, combine
         )
         self.outputs = self.ensemble.width
         self._lone = self.ensemble.members[0] if len(models) == 1 and combine == "blend" else None
@@ -45,7 +46,7 @@ class _Prompt:
 
 def _settings(choice: Choice, overrides: Mapping[str, Any]) -> ModelSettings:
     if isinstance(choice, str):
-        choice = {"kind": choice}
+        choice = model_spelled(choice)
     given = {**(choice if isinstance(choice, Mapping) else msgspec.to_builtins(choice)), **overrides}
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
     model = model_named(str(given.get("kind")))
@@ -74,7 +75,10 @@ class ModelEstimator(base.Estimator):
         self._names = list(dict.fromkeys(name for lags in lag_groups for name in lags))
         self._known = set(self._names)
         design = Design(
-            (), [[self._names.index(name) for name in lags] for lags in lag_groups], intercept=True, classes=classes
+            self._names,
+            [[self._names.index(name) for name in lags] for lags in lag_groups],
+            intercept=True,
+            classes=classes,
         )
         timed = any(model.timed for model in resolved)
         self._driver = Driver(partial(_Prompt, resolved, design, combine), len(self._names), timed)
@@ -105,11 +109,9 @@ class ModelEstimator(base.Estimator):
         return self._driver.predict_learn(self._arrange(matrix, names), events, column)
 
     def describe(self, key: Key = None) -> str:
-        """What the members that can say so have learned: a tree's rules, for one. Features go by their number."""
+        """What the members that can say so have learned: a tree's rules, for one."""
         members, row = self._driver.learner.ensemble.members, self._driver.row(key)
-        legend = ", ".join(f"{place} = {name}" for place, name in enumerate(self._names))
-        lines = (line for member in members if isinstance(member, Describable) for line in member.describe(row))
-        return "\n".join([f"Features: {legend}", *lines])
+        return "\n".join(line for one in members if isinstance(one, Describable) for line in one.describe(row))
 
     def coefficients(self, key: Key = None) -> dict[Hashable, float]:
         """Of the linear members, blended, in the features' own units."""
@@ -128,8 +130,8 @@ class ModelEstimator(base.Estimator):
 
     def _adopt(self, new: list[Hashable]) -> None:
         if new:
-            self._driver.widen(len(self._names) + len(new))
             self._names += new
+            self._driver.widen(len(self._names))
             self._known.update(new)
 
     @staticmethod

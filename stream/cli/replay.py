@@ -24,6 +24,8 @@ from stream.task import Stamp, Task
 
 def replay_files(config: Path, files: list[Path], out: Path | None, state: Path | None, pipeline: str | None) -> None:
     definition = load_config(config).pipeline(pipeline).definition
+    if state:
+        definition.require_signing_key()
     for path in files:
         check_readable(path)
     started = time.perf_counter()

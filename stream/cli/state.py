@@ -45,9 +45,11 @@ def _site(config_path: Path, name: str | None) -> Iterator["Site"]:
 def _stored(
     config_path: Path, name: str | None, folder: Path | None, read: Callable[["Checkpoint"], Result]
 ) -> dict[int, Result]:
+    from stream.config import load_config
     from stream.operations.folders import read_folder
 
     if folder:
+        load_config(config_path)  # Stored state may run only the plug-ins that it names.
         return read_folder(folder, read)
     with _site(config_path, name) as site:
         if found := site.stored(read):

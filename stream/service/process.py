@@ -32,6 +32,7 @@ def compile_kernels(pipelines: Sequence[PipelineConfig]) -> None:
     """Before joining a group, whose other members would wait meanwhile."""
     compile_listeners.append(lambda _: log.info("compiling the models, which later starts will skip"))
     for pipeline in pipelines:
+        pipeline.definition.require_signing_key()
         pipeline_class(pipeline.definition.kind).warm_up(pipeline.definition.settings())
 
 

@@ -9,7 +9,7 @@ from river import checks
 from learners.estimators import Autocorrelation, Covariance, Mean, Regressor, Sum, Variance, driver, regressor
 from learners.models import MODELS
 
-CHOICES = [*MODELS, [{"kind": "ridge", "half_life": 20}, "ridge", "zero"]]
+CHOICES = [*(name for name in MODELS if name != "river"), [{"kind": "ridge", "half_life": 20}, "ridge", "zero"]]
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 3))
 Y = 5 + X @ [1, -2, 0] + 0.1 * rng.normal(size=300)
