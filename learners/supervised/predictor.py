@@ -98,6 +98,7 @@ class Predictor:
         combined = self._ensemble.combine(new_part, x, members)
         others = [members, *([self._shadow.run_members(new_part, x)] if self._shadow else [])]
         baselines = self._baselines.run_members(ops, x)
+        prediction: AnyArray
         if self._settings.classes:
             prediction, detail, error, terms = self._classify(ops, served, known, combined, [*others, baselines])
         else:

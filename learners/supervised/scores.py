@@ -23,7 +23,7 @@ class State(NamedTuple):
 
 
 class Errors(NamedTuple):
-    count: Floats
+    seen: Floats
     size: Floats
 
 
@@ -90,9 +90,9 @@ def _run_errors(ops: Ops, state: Errors, served: Floats, out: Floats) -> None:
     for op in range(len(out)):
         row, error = ops.row[op], abs(ops.label[op] - served[op])
         if ops.learn[op] and teaches(error, ops.weight[op]):
-            if state.count[row] >= _WILD and state.size[row] > 0:
+            if state.seen[row] >= _WILD and state.size[row] > 0:
                 error = min(error, _WILD * state.size[row])
             # Later errors count for more from the start, since a young model's errors shrink fast.
-            state.count[row] += 1
-            state.size[row] += (error - state.size[row]) / min((state.count[row] + 2) / 3, _ERROR_MEMORY)
-        out[op] = state.size[row] * math.sqrt(math.pi / 2) if state.count[row] else math.nan
+            state.seen[row] += 1
+            state.size[row] += (error - state.size[row]) / min((state.seen[row] + 2) / 3, _ERROR_MEMORY)
+        out[op] = state.size[row] * math.sqrt(math.pi / 2) if state.seen[row] else math.nan

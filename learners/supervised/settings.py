@@ -14,9 +14,10 @@ MAX_FEATURES = 512
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Cost = Annotated[float, Meta(ge=0, le=1e12)]
 _DEFAULT_MODELS = {
-    "regression": ("ridge", "boosting", "mean"),
-    "classification": ("logistic", "boosting", "mean"),
+    "regression": ("ridge", "network", "mean"),
+    "classification": ("logistic", "network", "mean"),
 }
+_TOO_LARGE_FOR_EACH_KEY = {"regression": ("local_linear", "tree"), "classification": ("knn", "tree")}
 
 
 class SupervisedSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -52,7 +53,7 @@ class SupervisedSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unkno
             "number_categories": self.models is None,
             "recent_labels": self.models is None,
             "buckets": 256 * 16 ** (not self.key) * 8 ** bool(self.text),
-            "models": _DEFAULT_MODELS[self.task],
+            "models": _DEFAULT_MODELS[self.task] + (() if self.key else _TOO_LARGE_FOR_EACH_KEY[self.task]),
             "submodel": "ridge" if self.target == "residual" else None,
         }
         for name, default in defaults.items():

@@ -69,6 +69,8 @@ class RowDecoder:
     def __init__(self, settings: SupervisedSettings, reading: InputSettings) -> None:
         self._settings, self._times = settings, TimeReader(reading)
         self._timed = settings.timed_out_by_clock or any(getattr(m, "timed", False) for m in settings.models or ())
+        shared = [place for place, name in enumerate(settings.columns) if name in (settings.key, settings.weight)]
+        self._also_in_labels = shared if len(shared) < len(settings.features) else []
         feature = float | bool | str | None, Rule("a number, text, true or false", "bad_value"), _ABSENT
         label = _CLASS if settings.classes else _NUMBER
         kinds: dict[Any, tuple[Any, Rule, Any]] = dict.fromkeys(settings.features, feature) | {
@@ -116,7 +118,10 @@ class RowDecoder:
             refuse(long, "bad_value", f"`{settings.label}` is longer than {4 * MAX_KEY_CHARACTERS:,} bytes")
         else:
             labelled = _given(labels)
-        has_id, empty = _given(ids), np.isnan(numbers).all(axis=1) & ~tokens.any(axis=1)
+        filled = tokens != 0
+        filled[:, : len(settings.columns)] |= ~np.isnan(numbers)
+        filled[:, self._also_in_labels] = False
+        has_id, empty = _given(ids), ~filled.any(axis=1)
         from_label_topic = np.frombuffer(records.kinds, np.uint8)[found.record] == Kind.LABEL
         is_row = ~(from_label_topic | (empty & has_id & labelled))
         refuse(~is_row & ~(has_id & labelled), "missing_field", f"a label event needs `id` and `{settings.label}`")

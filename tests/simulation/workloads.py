@@ -84,7 +84,37 @@ SMALL_RECOMMEND = {
 os.environ.setdefault("DRIFTLINE_PICKLE_KEY", "only for the simulation")
 PLUGIN = {"kind": "river", "model": "linear_model.PARegressor", "params": {"eps": 0.0}}
 
+
+def orders(random, clock):
+    """Labels on a topic of their own or among the rows: late, early, twice or never."""
+    for serial in range(10**9):
+        label = serial and random.random() < 0.5
+        order = serial // 2 - label * random.randint(-1, 4)
+        event = {"ts": EPOCH_S + clock(), "id": order, "shop": SYMBOLS[order % len(SYMBOLS)]}
+        event |= {"y": random.randrange(3)} if label else {"x": random.random(), "colour": random.choice("rgb")}
+        value = random.choice(_BAD) if serial and random.random() < 0.08 else json.dumps(event).encode()
+        yield "labels" if label and random.random() < 0.8 else "orders", str(order), value
+
+
+SMALL_SUPERVISED = {
+    "kind": "supervised",
+    "topic": "orders",
+    "label_topic": "labels",
+    "task": "regression",
+    "label": "y",
+    "features": ["x", "colour"],
+    "models": ["ridge", "mean"],
+    "buckets": 16,
+    "max_pending": 8,
+    "label_timeout": "5s",
+    "default_label": 0,
+    "report_every": 3,
+}
+_PER_SHOP = {"task": "classification", "max_classes": 3, "key": "shop", "labels_carry_key": True, "max_keys": 3}
+
 WORKLOADS = [
+    Workload("late labels", SMALL_SUPERVISED, orders, ("3", "model")),
+    Workload("late labels by key", SMALL_SUPERVISED | _PER_SHOP, orders, SYMBOLS),
     Workload("a River plug-in", SMALL_FORECAST | {"models": ["ridge", PLUGIN]}, ticks, SYMBOLS),
     Workload("recommendations", SMALL_RECOMMEND, visits, SYMBOLS),
     Workload("scopes", SMALL_RECOMMEND | {"scope": "shop"}, partial(visits, scopes=("a", "b", "c")), SYMBOLS),

@@ -205,3 +205,9 @@ def test_bad_rows_are_rejected_and_teach_nothing():
 def test_wrong_settings_name_the_cause(settings, message):
     with pytest.raises(UsageError, match=message):
         task_of(**settings)
+
+
+def test_an_early_label_may_carry_a_key_that_is_also_a_feature():
+    task = task_of(key="shop", features=["x", "shop"], models=["mean"])
+    events = [{"id": 1, "shop": "a", "y": 5}, {"id": 1, "shop": "a", "x": 1}, {"shop": "a", "x": 1}]
+    assert predicted(task, events) == [0, 5]
