@@ -1,0 +1,1 @@
+"""`replay --report`: what a run shows, as one HTML file."""
