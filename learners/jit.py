@@ -73,6 +73,8 @@ def _numba_type(hint: Any) -> Any:
         return types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C")
     if hint in _SCALARS:
         return _SCALARS[hint]
+    # Numba tells NamedTuples apart by name and fields alone, and many modules have a `State`.
+    hint.__name__ = f"{hint.__module__.replace('.', '_')}_{hint.__qualname__}"
     fields = get_type_hints(hint, include_extras=True).values()
     return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
 

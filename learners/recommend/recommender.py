@@ -1,5 +1,6 @@
 """Chains the recommender's stages, and does the upkeep that falls between events."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ class Recommender:
         self.clock = ScopeClock(catalog.scopes, max(1, self._retention_us // _SWEEPS_PER_RETENTION))
         self.ranker, self.rater = Ranker(catalog, settings), Rater(catalog, settings.ratings)
         self.scores = Scores(catalog)
+        self.listener: Callable[[Interactions, Ranked, Floats2], None] | None = None
         self._detector = DriftDetector(catalog.scopes, "drift", len(WATCHED))
         width = self.ranker.item_factors(np.zeros(0, np.int64)).shape[1]
         self.clusters = Clusters(catalog, settings.clusters, width)
@@ -71,6 +73,8 @@ class Recommender:
         ratings, ranked = self.rater.run(events), self.ranker.run(events, asks)
         if (events.kind == REQUEST).all():
             return Answers(ranked, ratings, _NO_ALARMS)
+        if self.listener:
+            self.listener(events, ranked, ratings)
         rating = ratings[:, 0].copy()
         self.scores.run(events, Served(ranked.items, ranked.count, ranked.rank, ranked.trending_rank, rating))
         touches = np.flatnonzero(events.kind == TOUCH)

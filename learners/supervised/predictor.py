@@ -1,7 +1,7 @@
 """The stages from a row's fields to its answer. Each learns a label against what it served for that row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -76,6 +76,9 @@ class Predictor:
         self._model_names = _names(self._ensemble.models)
         groups = {"models": self._model_names, "shadow": _names(settings.shadow), "baselines": _BASELINES}
         self.scores = Scores(table, dict(groups), bool(settings.classes), settings.report_every)
+        self.contenders = groups
+        self.listener: Callable[[Ints, Floats2], None] | None = None
+        """Hears each label's time, and the loss of the served answer and then of each contender."""
         self._detector = DriftDetector(table, "drift", 1 + len(settings.columns))
         if settings.classes:
             self.classes = Classes(table, settings.classes, settings.costs)
@@ -114,6 +117,8 @@ class Predictor:
             for place, (op, column) in enumerate(zip(alarms.line.tolist(), alarms.column.tolist(), strict=True))
         ]
         scored = (~np.isnan(error)).nonzero()[0]
+        if self.listener:
+            self.listener(ops.ts_us[scored], terms[scored, 1:])
         reports = self.scores.run(ops.row[scored], terms[scored])
         findings += [(int(scored[line]), {"type": "report", **figures}) for line, figures in reports]
         return Answers(prediction, detail, labels, sorted(findings, key=lambda finding: finding[0]))

@@ -20,6 +20,8 @@ from stream.pipelines.forecast.messages import Alarm, Report
 from stream.pipelines.recommend.messages import Recommendation
 from stream.pipelines.recommend.messages import Report as ShopReport
 from stream.records import Outputs, Records
+from stream.replay.tally import Tally
+from stream.report.request import ReportRequest
 from stream.settings import Definition
 from stream.task import Task
 
@@ -46,12 +48,17 @@ def show_demo(folder: Path, seed: int) -> None:
     task = Task(parse_config(tomllib.loads(CONFIG)).pipeline().definition)
     with compile_notice():
         task.pipeline.warm_up(task.definition.settings())
+    report = ReportRequest(folder / "report.html")
+    observer, tally = report.observer(task, []), Tally()
     table = Table("Quotes", "Regime", "Recent skill", "90% band covers", "Drift alarms")
     alarms: list[Alarm] = []
     with Live(table, console=console, auto_refresh=False) as live:
         for start in range(0, market.steps, _STEPS_PER_ROW):
             end = start + _STEPS_PER_ROW
-            outputs = task.process(Records.of(lines[start * width : end * width], "simulated", start * width))
+            records = Records.of(lines[start * width : end * width], "simulated", start * width)
+            outputs = task.process(records)
+            observer.see(records, outputs)
+            tally.add(outputs)
             raised = [record for record in outputs.drift if isinstance(record, Alarm)]
             alarms += raised
             table.add_row(
@@ -70,6 +77,7 @@ def show_demo(folder: Path, seed: int) -> None:
     if later := [alarm.ts_us - changed_us for alarm in alarms if alarm.ts_us >= changed_us]:
         delay = min(later) // (market.time_us(1) - market.time_us(0))
         console.print(f"The first drift alarm after the change came {delay:,} quotes later.")
+    console.print(f"{report.write(observer, 'forecast on a simulated market', tally)} The report is {report.path}.")
     _show_recommendations(console, seed)
     _print_next_steps(config, ticks, shlex.quote(str(folder / "results")))
 

@@ -48,6 +48,16 @@ def replay(
     ] = None,
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Resume from this folder, and save to it.")] = None,
     pipeline: PipelineName = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a report to open offline.")
+    ] = None,
+    holdout: Annotated[
+        str | None, typer.Option(metavar="DATE", help="In the report, score from this time on as out of sample.")
+    ] = None,
+    fee_bps: Annotated[float, typer.Option(min=0, help="In the report, the fee on each simulated trade.")] = 0.0,
+    trades: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In the report, simulate these trades: ts, symbol, quantity.")
+    ] = None,
 ) -> None:
     """Run a pipeline over files, with no server.
 
@@ -55,6 +65,12 @@ def replay(
 
     Example: driftline replay config.toml monday.csv tuesday.csv --out results --state model
     """
+    from state.errors import UsageError
     from stream.cli.replay import replay_files
+    from stream.report.request import ReportRequest
 
-    replay_files(config, files, out, state, pipeline)
+    if report is None and (holdout or fee_bps or trades):
+        raise UsageError("--holdout, --fee-bps and --trades shape the report: add --report FILE.html.")
+    replay_files(
+        config, files, out, state, pipeline, ReportRequest(report, holdout, fee_bps, trades) if report else None
+    )

@@ -18,11 +18,19 @@ from stream.files.lines import check_readable
 from stream.records import Outputs
 from stream.replay.folder import OutputFolder, encode_lines
 from stream.replay.run import Replay
+from stream.report.request import ReportRequest
 from stream.settings import Definition, SettingsChangedError
 from stream.task import Stamp, Task
 
 
-def replay_files(config: Path, files: list[Path], out: Path | None, state: Path | None, pipeline: str | None) -> None:
+def replay_files(
+    config: Path,
+    files: list[Path],
+    out: Path | None,
+    state: Path | None,
+    pipeline: str | None,
+    report: ReportRequest | None,
+) -> None:
     definition = load_config(config).pipeline(pipeline).definition
     if state:
         definition.require_signing_key()
@@ -35,7 +43,8 @@ def replay_files(config: Path, files: list[Path], out: Path | None, state: Path 
         stored = _stored_task(store, definition) if store else None
         task = stored or Task(definition)
         folder = stack.enter_context(OutputFolder(out, files, staged=bool(stored))) if out else None
-        replay = Replay(task, folder.publish if folder else _print_predictions)
+        observer = report.observer(task, [config, *files]) if report else None
+        replay = Replay(task, folder.publish if folder else _print_predictions, observer)
         gc.freeze()
         try:
             with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
@@ -49,6 +58,8 @@ def replay_files(config: Path, files: list[Path], out: Path | None, state: Path 
         if folder:
             folder.write_summary(summary)
         replay.tally.require_mostly_accepted()
+        subject = f"{task.definition.kind} on {', '.join(path.name for path in files)}"
+        verdict = report.write(observer, subject, replay.tally) if report and observer else None
         if store:
             # Outputs first: a crash in between repeats them, where the other order would lose them.
             if folder:
@@ -65,6 +76,8 @@ def replay_files(config: Path, files: list[Path], out: Path | None, state: Path 
         say(f"  rejected {tally.describe(reason)}")
     for line in [f"The results are in {out}."] if out else outline(summary["model"], "  "):
         say(line)
+    if report:
+        say(f"{verdict} The report is {report.path}.")
 
 
 @contextmanager

@@ -9,12 +9,13 @@ import msgspec
 
 from stream.records import Clock, Kind, Outputs, Records
 from stream.replay.tally import Tally
+from stream.report.page import Observer
 from stream.task import Task
 
 
 class Replay:
-    def __init__(self, task: Task, publish: Callable[[Outputs], object]) -> None:
-        self.task = task
+    def __init__(self, task: Task, publish: Callable[[Outputs], object], observer: Observer | None = None) -> None:
+        self.task, self._observer = task, observer
         self.tally = Tally()
         self._publish = publish
         self._last_us = 0
@@ -39,6 +40,8 @@ class Replay:
         if outputs.predictions:
             self._last_us = getattr(outputs.predictions[-1], "ts_us", self._last_us)
         self.tally.add(outputs)
+        if self._observer:
+            self._observer.see(records, outputs)
         self._publish(outputs)
 
 

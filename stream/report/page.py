@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from state.arrays import AnyArray, Floats, Floats2
-from stream.pipelines import Pipeline
 from stream.records import Outputs, Records
 
 
@@ -88,7 +87,3 @@ class Observer(Protocol):
         """Each batch, just after the pipeline has processed it."""
 
     def page(self) -> Page: ...
-
-
-class ObserverClass(Protocol):
-    def __call__(self, pipeline: Pipeline, settings: object, options: Options) -> Observer: ...

@@ -5,7 +5,9 @@ import sys
 import numpy as np
 import pytest
 
+from learners.monitoring.scorecard import Scorecard
 from learners.ops import NO_SLOT, Memory, _exchange
+from learners.supervised.scores import Scores
 from state.table import Table
 
 KERNEL = """
@@ -50,3 +52,10 @@ def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(tmp_path
 
 def test_kernels_run_with_nowhere_to_cache(tmp_path):
     assert run_probe(tmp_path, 3.0, tmp_path / "probe.py" / "not a folder") == 3.0
+
+
+def test_states_that_look_alike_in_two_modules_are_kept_apart():
+    table, rows, ones = Table.shared(), np.zeros(1, np.int64), np.ones(1)
+    scorecard, scores = Scorecard(table, "card"), Scores(table, {}, classifies=False, report_every=1)
+    scorecard.run(rows, ones, ones, ones, ones)
+    assert len(scores.run(rows, np.ones((1, 2)))) == scorecard.pooled().labels[0] == 1

@@ -56,7 +56,7 @@ class SupervisedPipeline:
     def __init__(self, settings: PipelineSettings) -> None:
         self._settings = settings
         self._keys, shared = Table(settings.max_keys if settings.key else 1), Table.shared()
-        self._predictor = Predictor(self._keys, settings)
+        self.predictor = Predictor(self._keys, settings)
         self._pending = Pending(self._keys, shared, settings)
         self._names, self._serials = Names(self._keys, shared), self._keys.declare("serials", Serials)
         self._decoder = RowDecoder(settings, settings.input)
@@ -111,7 +111,7 @@ class SupervisedPipeline:
         self._keys.changed[model] = True
         label, known = np.full(len(event), np.nan), model
         if self._settings.classes:
-            label[learn], known = self._predictor.classes.number(
+            label[learn], known = self.predictor.classes.number(
                 model[learn], schedule.labels, learn.nonzero()[0], model
             )
         else:
@@ -119,7 +119,7 @@ class SupervisedPipeline:
         surplus = learn & np.isnan(label)
         weight = np.where(surplus, 0.0, schedule.weight)
         ops = Ops(learn, model, weight, np.where(weight > 0, label, np.nan), rows.ts_us[event])
-        answers = self._predictor.run(ops, rows.inputs(event), schedule.served, known)
+        answers = self.predictor.run(ops, rows.inputs(event), schedule.served, known)
         if waiting := [entry for entry in schedule.plan.waiting if entry.status == Status.WAITING]:
             for entry, line in zip(waiting, schedule.served.keep([entry.served for entry in waiting]), strict=True):
                 entry.served = line
@@ -147,7 +147,7 @@ class SupervisedPipeline:
         )
         predictions, detail = answers.prediction[asked].tolist(), answers.detail[asked]
         if self._settings.classes:
-            spelled = {row: self._predictor.classes.spelled(row) for row in prefixes}
+            spelled = {row: self.predictor.classes.spelled(row) for row in prefixes}
             chosen = [spelled[row][0][at] if at >= 0 else None for row, at in zip(models, predictions, strict=True)]
             lines = zip(models, known[asked].tolist(), detail[:, : known.max()].tolist(), strict=True)
             shares = [dict(zip(spelled[row][1], line[:count], strict=False)) for row, count, line in lines]
@@ -189,7 +189,7 @@ class SupervisedPipeline:
         return row_fields(settings)
 
     def readings(self) -> list[Reading]:
-        figures = self._predictor.scores.pooled(self._keys.live_rows()) | self._pending.figures()
+        figures = self.predictor.scores.pooled(self._keys.live_rows()) | self._pending.figures()
         return [
             Reading(f"supervised_{name.removeprefix('recent_')}", words, {}, figures[name])
             for name, words in _READINGS.items()
@@ -198,7 +198,7 @@ class SupervisedPipeline:
 
     def summary(self) -> dict[str, Any]:
         """Scores of all models pooled, and of the first few keys by name."""
-        scores = self._predictor.scores
+        scores = self.predictor.scores
         summary = scores.pooled(self._keys.live_rows()) | {"pending": self._pending.figures()}
         if self._settings.key:
             listed = {key: scores.pooled(self._keys.find([key])) for key in sorted(self._keys.rows)[:_SUMMARY_KEYS]}
@@ -206,7 +206,7 @@ class SupervisedPipeline:
         return summary
 
     def explain(self, key: str) -> dict[str, Any]:
-        return self._predictor.describe(self._keys.rows[key])
+        return self.predictor.describe(self._keys.rows[key])
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         settings, rows, events = self._settings, self._decoder.decode(records, outputs), []
