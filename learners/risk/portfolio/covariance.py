@@ -1,0 +1,153 @@
+"""Exponentially weighted correlations, shrunk to a few factors and a diagonal.
+
+Each symbol keeps a ring of its standardised returns, so a bar costs one write per symbol and state grows with the
+universe, not with its square. A refit takes one step of subspace iteration from the last loadings, and lowers each
+eigenvalue by the largest that noise alone would give (the Marchenko-Pastur edge).
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learners.risk.portfolio.settings import PortfolioSettings
+from state.arrays import AnyArray, ArrayType, Floats, Floats2, Ints
+from state.table import Table
+
+_HALF_LIVES_KEPT = 3
+_LARGEST_SCORE = 4.0  # An unadjusted split counts as one large move.
+_UNCHANGED = 1e-6  # The score of a zero return, since 0 marks a missed bar.
+_PRIOR_BARS = 10  # How firmly a newcomer is taken to follow the market as the others do.
+_LARGEST_COMMON_SHARE = 0.995  # Leaves every symbol variance of its own, which makes the matrix positive definite.
+_NEWEST_BARS = 4  # Join each refit's search directions, so that a new factor is found at once.
+_CLEAR_OF_NOISE = 1.25
+
+
+class _Rows(NamedTuple):
+    scores: Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
+    loadings: Floats2
+    volatility: Floats
+    observed: Ints
+    next_bar: Ints
+
+
+class Panel(NamedTuple):
+    """Weighted scores, a row per symbol, whose products are the correlations before shrinkage."""
+
+    scores: AnyArray
+    market: AnyArray
+    effective_bars: float
+
+
+class FactorCovariance(NamedTuple):
+    """The matrix `exposures @ exposures.T + diag(specific)`."""
+
+    exposures: Floats2
+    specific: Floats
+
+    @classmethod
+    def of(cls, loadings: Floats2, volatility: Floats) -> "FactorCovariance":
+        own_share = 1 - np.einsum("ij,ij->i", loadings, loadings)
+        return cls(loadings * volatility[:, None], own_share * volatility**2)
+
+    def times(self, weights: Floats) -> Floats:
+        return self.exposures @ (weights @ self.exposures) + self.specific * weights
+
+    def solve(self, right: Floats2) -> Floats2:
+        """By the Woodbury identity."""
+        scaled = self.exposures / self.specific[:, None]
+        core = np.eye(scaled.shape[1]) + self.exposures.T @ scaled
+        solution: Floats2 = right / self.specific[:, None] - scaled @ np.linalg.solve(core, scaled.T @ right)
+        return solution
+
+
+class Correlations:
+    def __init__(self, symbols: Table, settings: PortfolioSettings) -> None:
+        self._settings = settings
+        self._window = math.ceil(_HALF_LIVES_KEPT * settings.correlation_half_life)
+        self._block = symbols.declare("correlation", _Rows, scores=(self._window,), loadings=(settings.factors,))
+
+    def learn(self, bar: int, rows: Ints, returns: Floats, volatility: Floats) -> None:
+        """Record bar number `bar`. Each return is measured against the volatility that was forecast for it."""
+        state = self._block.arrays
+        for row in rows[state.next_bar[rows] < bar].tolist():
+            away = np.arange(max(state.next_bar[row], bar - self._window), bar)
+            state.scores[row, away % self._window] = 0
+        forecast = state.volatility[rows]
+        seen = np.isfinite(returns) & (forecast > 0)
+        scores = np.divide(returns, forecast, out=np.zeros(len(rows)), where=seen)
+        scores[seen & (np.abs(scores) < _UNCHANGED)] = _UNCHANGED
+        state.scores[rows, bar % self._window] = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        state.observed[rows] += seen
+        state.next_bar[rows] = bar + 1
+        state.volatility[rows] = np.where(np.isfinite(volatility), volatility, 0)
+
+    def observed(self, rows: Ints) -> Ints:
+        return self._block.arrays.observed[rows]
+
+    def loadings(self, rows: Ints) -> Floats2:
+        return self._block.arrays.loadings[rows]
+
+    def panel(self, bar: int, rows: Ints) -> Panel:
+        """Missed bars are filled from the market. Left at zero, they would make a newcomer look like a hedge."""
+        filled = min(bar + 1, self._window)
+        scores = self._block.arrays.scores[rows, :filled]
+        missed = scores == 0
+        gappy = np.flatnonzero(missed.any(axis=1))
+        gaps = missed[gappy].astype(np.float32)
+        present = len(rows) - gaps.sum(axis=0)
+        ages = (bar - np.arange(filled)) % self._window
+        weights = (0.5 ** (ages / self._settings.correlation_half_life) * (present > 0)).astype(np.float32)
+        roots = np.sqrt(weights)
+        scores *= roots
+        market = scores.sum(axis=0) / np.maximum(present, 1)
+        total, market_power = max(float(weights.sum()), 1e-12), max(float(market @ market), 1e-12)
+        power = np.einsum("ij,ij->i", scores, scores)
+
+        prior = _PRIOR_BARS * market_power / total
+        seen_power, seen_weight = market_power - gaps @ market**2, total - gaps @ weights
+        slope = (scores[gappy] @ market + prior) / (seen_power + prior)
+        own_variance = (np.maximum(power[gappy] - slope**2 * seen_power, 0) + _PRIOR_BARS / 2) / (
+            seen_weight + _PRIOR_BARS
+        )
+        scores[gappy] += gaps * market * slope[:, None]
+        power[gappy] += slope**2 * (market_power - seen_power) + own_variance * (total - seen_weight)
+
+        scores /= np.sqrt(np.maximum(power, 1e-12))[:, None]
+        effective_bars = total**2 / max(float(weights @ weights), 1e-24)
+        return Panel(scores, market / math.sqrt(market_power), effective_bars)
+
+    def refit(self, bar: int, rows: Ints, panel: Panel) -> int:
+        """Renew the loadings, and tell how many factors stand clear of noise."""
+        from scipy.linalg import qr
+
+        scores, factors = panel.scores, self._settings.factors
+        previous = self._block.arrays.loadings[rows]
+        newest = scores[:, (bar - np.arange(_NEWEST_BARS)) % scores.shape[1]]
+        # A column with no loadings yet starts from some older bar.
+        older = scores[:, (bar + np.arange(factors) * 7) % scores.shape[1]]
+        start = np.hstack([np.where(previous.any(axis=0), previous, older), newest], dtype=np.float32)
+        basis = qr(scores.T @ start, mode="economic", check_finite=False)[0]
+        projected = (scores @ basis).astype(np.float64)
+        values, vectors = np.linalg.eigh(projected.T @ projected)
+        values, vectors = np.maximum(values[::-1][:factors], 1e-12), vectors[:, ::-1][:, :factors]
+
+        edge = _noise_edge(values, len(rows), panel.effective_bars)
+        # The trace of a factor below the edge keeps its direction for the next refit.
+        kept_share = np.maximum(1 - edge / values, 1e-6)
+        loadings = np.zeros((len(rows), factors))
+        loadings[:, : len(values)] = projected @ (vectors * np.sqrt(kept_share))
+        common = np.einsum("ij,ij->i", loadings, loadings)
+        loadings /= np.sqrt(np.maximum(common / _LARGEST_COMMON_SHARE, 1))[:, None]
+        self._block.arrays.loadings[rows] = loadings
+        return int((values > _CLEAR_OF_NOISE * edge).sum())
+
+
+def _noise_edge(values: Floats, symbols: int, bars: float) -> float:
+    """The noise is the variance that the factors above its edge leave over, so the two are found together."""
+    spread = (1 + math.sqrt(symbols / bars)) ** 2
+    edge = spread
+    for _ in range(8):
+        edge = spread * max(1 - float(np.maximum(values - edge, 0).sum()) / symbols, 0)
+    return edge
