@@ -53,8 +53,8 @@ class Contest:
         low, high = gain - 1.96 * error, gain + 1.96 * error
         detail = (
             f"On {labels:,} labels{span}, each predicted before it was learned, the {measure.name} is {figures[0]:.4g} "
-            f"against {figures[best]:.4g}. The {measure.loss} is lower by {gain:.3g} "
-            f"(95% interval: {low:.3g} to {high:.3g})."
+            f"against {figures[best]:.4g}. The {measure.loss} is lower by {gain:,.4g} "
+            f"(95% interval: {low:,.4g} to {high:,.4g})."
         )
         if low > 0:
             return Verdict("better", f"The model beats {baseline}", detail)

@@ -45,9 +45,9 @@ class RecommendObserver:
         page = Page(self._lists.verdict(), [self._lists.curves("The next item in the top 10", self._alarms.ts_us)])
         if self._sources:
             weights, reach = (trace.sums / trace.counts[:, None] for trace in (self._weights, self._reach))
-            largest = np.argsort(-abs(weights).mean(axis=0))[:_SHOWN_WEIGHTS]
+            largest = np.argsort(-np.ptp(weights, axis=0))[:_SHOWN_WEIGHTS]
             series = [Series(self._sources[place], self._weights.ts_us, weights[:, place]) for place in largest]
-            page.parts.append(Chart("What the lists lean on", "The largest weights of the learned blend.", series))
+            page.parts.append(Chart("What the lists lean on", "The blend's weights that moved most.", series))
             names = enumerate(("catalogue listed", "events by new users"))
             series = [Series(name, self._reach.ts_us, reach[:, place]) for place, name in names]
             page.parts.append(Chart("Reach", "Shares, between one drift report and the next.", series))
