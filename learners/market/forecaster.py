@@ -1,6 +1,6 @@
 """Chains the market stages: gate, bars, features, then each horizon's models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from learners.market.related import Related
 from learners.market.samples import HELD, SAMPLE, Samples, TickColumns
 from learners.market.settings import ForecastSettings
 from learners.monitoring.drift import DriftDetector
-from state.arrays import Bools, Floats2, Ints
+from state.arrays import Bools, Floats, Floats2, Ints
 from state.table import Table
 
 _LAST_TIME_US = 1 << 60
@@ -67,11 +67,16 @@ class Forecaster:
             self._related = Related(table, self.shared, settings.related, chosen.lags, chosen.rates, self._bar_us)
         self._detector = DriftDetector(table, "feature_drift", len(self._feature_names))
         self.horizons = [HorizonModel(table, *horizon, settings) for horizon in settings.horizons().items()]
+        self.listener: Callable[[Batch, Samples, Floats], None] | None = None
+        """Hears each batch, with the accepted ticks behind it and the `price` column that they point into."""
 
     def run(self, rows: Ints, ticks: TickColumns) -> tuple[Batch, Ints]:
         """Answer and learn from ticks whose keys are in the table. Also returns the verdict on each tick."""
         samples, verdicts = self._gate.run(rows, ticks)
-        return self._answer(self._bars.run(samples) if self._bars else samples, samples), verdicts
+        batch = self._answer(self._bars.run(samples) if self._bars else samples, samples)
+        if self.listener:
+            self.listener(batch, samples, ticks.price)
+        return batch, verdicts
 
     def advance(self, ts_us: int, final: bool = False) -> Batch:
         """Close the bars and labels that end by `ts_us`. If `final`, close every bar, but no label on silence."""
@@ -79,7 +84,10 @@ class Forecaster:
         if self._bars:
             bars = self._bars.run(self._gate.clock_samples(rows, _LAST_TIME_US + self._bar_us if final else ts_us))
             self.table.changed[bars["row"]] = True
-            return self._answer(bars)
+            batch = self._answer(bars)
+            if self.listener:
+                self.listener(batch, _NO_TICKS, np.empty(0))
+            return batch
         samples = self._gate.clock_samples(rows[:0] if final else rows, ts_us)
         before = [horizon.labels.waiting(rows) for horizon in self.horizons]
         batch = self._answer(samples)

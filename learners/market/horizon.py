@@ -1,5 +1,6 @@
 """One horizon's models: forecast, volatility and band, each learning from what it served once the label comes."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from learners.market.settings import ForecastSettings
 from learners.models import Design, Ensemble
 from learners.monitoring.drift import CHANGES, Alarms, DriftDetector
 from learners.monitoring.scorecard import Scorecard
-from learners.ops import Memory
+from learners.ops import Memory, Ops
 from learners.uncertainty.band import Band
 from learners.uncertainty.volatility import Volatility
 from state.arrays import Bools, Floats, Floats2, Ints
@@ -34,6 +35,19 @@ class Answers(NamedTuple):
 
     ready: Bools
     forecast: Floats
+    volatility: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Heard(NamedTuple):
+    """A line for each operation. A label shares its row and slot with the prediction that it settles."""
+
+    ops: Ops
+    slot: Ints
+    learned: Ints
+    predicted: Floats2
+    """On a prediction's line, the blend's forecast and then each member's."""
     volatility: Floats
     lower: Floats
     upper: Floats
@@ -68,6 +82,7 @@ class HorizonModel:
         self._band = Band(table, f"{prefix}.band", settings.coverage)
         self._detector = DriftDetector(table, f"{prefix}.drift", 1, overlap)
         self.scorecard = Scorecard(table, f"{prefix}.scores", settings.report_every)
+        self.listener: Callable[[Heard], None] | None = None
 
     def run(self, samples: Samples, features: Floats2, findings: list[Finding]) -> Answers:
         ops, slot, sample, step, learned = self.labels.run(samples)
@@ -87,6 +102,8 @@ class HorizonModel:
 
         forecast, volatility = as_served(self._served_centre, predicted[:, 0], self._volatility.run(ops, slot, step))
         lower, upper = as_served(self._served_band, *self._band.run(ops, forecast, volatility))
+        if self.listener:
+            self.listener(Heard(ops, slot, learned, predicted, volatility, lower, upper))
 
         # A prediction's line has no label, so the monitors pass over it.
         alarms = self._detector.run(ops.row, (ops.label - forecast)[:, None])
