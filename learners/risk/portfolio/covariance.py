@@ -21,7 +21,6 @@ _UNCHANGED = 1e-6  # The score of a zero return, since 0 marks a missed bar.
 _PRIOR_BARS = 10  # How firmly a newcomer is taken to follow the market as the others do.
 _LARGEST_COMMON_SHARE = 0.995  # Leaves every symbol variance of its own, which makes the matrix positive definite.
 _NEWEST_BARS = 4  # Join each refit's search directions, so that a new factor is found at once.
-_CLEAR_OF_NOISE = 1.25
 
 
 class _Rows(NamedTuple):
@@ -101,9 +100,9 @@ class Correlations:
         weights = (0.5 ** (ages / self._settings.correlation_half_life) * (present > 0)).astype(np.float32)
         roots = np.sqrt(weights)
         scores *= roots
-        market = scores.sum(axis=0) / np.maximum(present, 1)
+        market = np.ones(len(rows), np.float32) @ scores / np.maximum(present, 1)
         total, market_power = max(float(weights.sum()), 1e-12), max(float(market @ market), 1e-12)
-        power = np.einsum("ij,ij->i", scores, scores)
+        power = np.vecdot(scores, scores)
 
         prior = _PRIOR_BARS * market_power / total
         seen_power, seen_weight = market_power - gaps @ market**2, total - gaps @ weights
@@ -114,12 +113,12 @@ class Correlations:
         scores[gappy] += gaps * market * slope[:, None]
         power[gappy] += slope**2 * (market_power - seen_power) + own_variance * (total - seen_weight)
 
-        scores /= np.sqrt(np.maximum(power, 1e-12))[:, None]
+        scores *= (np.maximum(power, 1e-12) ** -0.5)[:, None]
         effective_bars = total**2 / max(float(weights @ weights), 1e-24)
         return Panel(scores, market / math.sqrt(market_power), effective_bars)
 
-    def refit(self, bar: int, rows: Ints, panel: Panel) -> int:
-        """Renew the loadings, and tell how many factors stand clear of noise."""
+    def refit(self, bar: int, rows: Ints, panel: Panel) -> None:
+        """Renew the loadings."""
         from scipy.linalg import qr
 
         scores, factors = panel.scores, self._settings.factors
@@ -128,7 +127,7 @@ class Correlations:
         # A column with no loadings yet starts from some older bar.
         older = scores[:, (bar + np.arange(factors) * 7) % scores.shape[1]]
         start = np.hstack([np.where(previous.any(axis=0), previous, older), newest], dtype=np.float32)
-        basis = qr(scores.T @ start, mode="economic", check_finite=False)[0]
+        basis = qr((start.T @ scores).T, mode="economic", overwrite_a=True, check_finite=False)[0]
         projected = (scores @ basis).astype(np.float64)
         values, vectors = np.linalg.eigh(projected.T @ projected)
         values, vectors = np.maximum(values[::-1][:factors], 1e-12), vectors[:, ::-1][:, :factors]
@@ -141,7 +140,13 @@ class Correlations:
         common = np.einsum("ij,ij->i", loadings, loadings)
         loadings /= np.sqrt(np.maximum(common / _LARGEST_COMMON_SHARE, 1))[:, None]
         self._block.arrays.loadings[rows] = loadings
-        return int((values > _CLEAR_OF_NOISE * edge).sum())
+
+
+def factor_strengths(panel: Panel) -> Floats:
+    """Every eigenvalue as a multiple of the noise edge, also those that the loadings have no room for."""
+    scores = panel.scores if len(panel.scores) <= panel.scores.shape[1] else panel.scores.T
+    values = np.linalg.eigvalsh(scores @ scores.T).astype(np.float64)
+    return values / max(_noise_edge(values, len(panel.scores), panel.effective_bars), 1e-3)
 
 
 def _noise_edge(values: Floats, symbols: int, bars: float) -> float:

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from learners.risk.portfolio.covariance import Correlations, FactorCovariance
+from learners.risk.portfolio.covariance import Correlations, FactorCovariance, factor_strengths
 from learners.risk.portfolio.distribution import ReturnDistribution
 from learners.risk.portfolio.sectors import UNKNOWN, group_count, place_newcomers, regroup
 from learners.risk.portfolio.settings import PortfolioSettings
 from learners.risk.portfolio.weights import from_signals, minimum_variance
 from state.arrays import Bools, Floats, Floats2, Ints
 from state.table import Table
+
+_YOUNG_REFIT_SHARE = 16
 
 
 class PortfolioBar(NamedTuple):
@@ -32,6 +34,7 @@ class _Rows(NamedTuple):
 class _Shared(NamedTuple):
     bars: Ints
     next_sector: Ints
+    next_refit: Ints
     next_regroup: Ints
     signalled: Bools
 
@@ -110,12 +113,14 @@ class Portfolio:
         state, totals, settings = self._rows.arrays, self._totals.arrays, self._settings
         sector = state.sector_from_one[rows] - 1
         new = sector == UNKNOWN
-        if bar % settings.refit_every and not new.any():
+        if bar < min(totals.next_refit[0], totals.next_regroup[0]) and not new.any():
             return
+        # While the history is short, each bar changes the estimate more.
+        totals.next_refit[0] = bar + min(settings.refit_every, 1 + bar // _YOUNG_REFIT_SHARE)
         panel = self._correlations.panel(bar, rows)
-        found = self._correlations.refit(bar, rows, panel)
+        self._correlations.refit(bar, rows, panel)
         if bar >= totals.next_regroup[0] or 2 * new.sum() > len(rows):
-            count = settings.sectors or group_count(found, sector)
+            count = settings.sectors or group_count(factor_strengths(panel), sector)
             sector = regroup(panel, sector, count, int(totals.next_sector[0]))
             totals.next_sector[0] = max(totals.next_sector[0], sector.max() + 1)
             totals.next_regroup[0] = bar + settings.regroup_every

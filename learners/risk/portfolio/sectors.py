@@ -7,20 +7,21 @@ time, and they take over only when clearly better, or when the number of groups 
 import numpy as np
 
 from learners.risk.portfolio.covariance import Panel
-from state.arrays import AnyArray, Ints
+from state.arrays import AnyArray, Floats, Ints
 
 UNKNOWN = -1
 
 _LOYALTY = 0.03  # How much more a symbol must correlate with another group before it moves.
 _CLEARLY_BETTER = 1.03
-_COUNT_TOLERANCE = 0.25
+_FACTOR_STRENGTHS = (1.4, 1.25, 1.1)
 _ROUNDS = 5
 
 
-def group_count(found: int, standing: Ints) -> int:
-    """The number of factors found in the data, unless that is close to the number of standing groups."""
+def group_count(strengths: Floats, standing: Ints) -> int:
+    """The number of factors clear of noise. The standing number is kept while only borderline ones dispute it."""
     current = len(np.unique(standing[standing != UNKNOWN]))
-    return max(1, current if abs(found - current) < _COUNT_TOLERANCE * current else found)
+    certain, likely, possible = (int((strengths > level).sum()) for level in _FACTOR_STRENGTHS)
+    return max(1, current if certain <= current <= possible else likely)
 
 
 def regroup(panel: Panel, standing: Ints, count: int, next_id: int) -> Ints:

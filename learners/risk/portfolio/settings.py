@@ -12,8 +12,8 @@ Limit = Annotated[float, Meta(gt=0, le=100)]
 class PortfolioSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_symbols: Annotated[int, Meta(ge=1, le=10_000)] = 5000
     correlation_half_life: Annotated[float, Meta(ge=5, le=2000)] = 250
-    factors: Annotated[int, Meta(ge=1, le=256)] = 32
-    refit_every: Annotated[int, Meta(ge=1)] = 5
+    factors: Annotated[int, Meta(ge=1, le=256)] = 24
+    refit_every: Annotated[int, Meta(ge=1)] = 21
     min_bars: Annotated[int, Meta(ge=2)] = 20
     sectors: Annotated[int, Meta(ge=1, le=256)] | None = None
     regroup_every: Annotated[int, Meta(ge=1)] = 21

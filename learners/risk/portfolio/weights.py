@@ -3,9 +3,11 @@
 import numpy as np
 
 from learners.risk.portfolio.covariance import FactorCovariance
-from state.arrays import Floats, Ints
+from state.arrays import Bools, Floats, Ints
 
-_ACTIVE_SET_ROUNDS = 40
+_BULK_ROUNDS = 20
+_SINGLE_ROUNDS = 200
+_TOLERANCE = 1e-11
 _PROJECTION_ROUNDS = 30
 _NEGLIGIBLE = 1e-12
 
@@ -14,30 +16,48 @@ def minimum_variance(covariance: FactorCovariance, lower: Floats, upper: Floats)
     """The weights within the bounds that sum to 1 with the least variance. What the bounds can't hold stays cash."""
     if upper.sum() <= 1:
         return upper.copy()
-    at_upper, at_lower = upper <= lower, np.zeros(len(upper), np.bool_)
-    weights = np.zeros(len(upper))
-    for _ in range(_ACTIVE_SET_ROUNDS):
-        free = ~(at_upper | at_lower)
+    # Bind and release many weights at once. That usually ends in a few rounds, but it can cycle.
+    weights, free = np.zeros(len(upper)), upper > lower
+    for _ in range(_BULK_ROUNDS):
+        solved, wanted = _best_with(covariance, weights, free)
+        weights = wanted.clip(lower, upper)
+        if np.abs(weights - solved).max() < _TOLERANCE:
+            return solved.clip(lower, upper)
+        free = (lower < wanted) & (wanted < upper)
         if not free.any():
-            # Too many were bound at once. Go on from the nearest weights that sum to 1.
-            weights = _shifted(weights, np.ones(len(upper)), 1, lower, upper)
-            at_upper, at_lower = weights >= upper, weights <= lower
-            free = ~(at_upper | at_lower)
-            if not free.any():
-                break
-        weights = np.where(at_upper, upper, np.where(at_lower, lower, 0))
-        part = FactorCovariance(covariance.exposures[free], covariance.specific[free])
-        pull = covariance.times(weights)[free]
-        direction, offset = part.solve(np.column_stack([np.ones(len(pull)), pull])).T
-        marginal_risk = (1 - weights.sum() + offset.sum()) / direction.sum()
-        weights[free] = marginal_risk * direction - offset
-        # Where each weight would go if it alone were free.
-        wanted = weights + (marginal_risk - covariance.times(weights)) / covariance.specific
-        above, below = (wanted > upper) | (upper <= lower), wanted < lower
-        if (above == at_upper).all() and (below == at_lower).all():
-            return weights.clip(lower, upper)
-        at_upper, at_lower = above, below
-    return _shifted(weights, np.ones(len(upper)), 1, lower, upper)
+            break
+    return _descended(covariance, _shifted(weights, np.ones(len(upper)), 1, lower, upper), lower, upper)
+
+
+def _best_with(covariance: FactorCovariance, weights: Floats, free: Bools) -> tuple[Floats, Floats]:
+    """The best weights when only the free ones move, and where each would go from there if it were released."""
+    solved = np.where(free, 0, weights)
+    part = covariance if free.all() else FactorCovariance(covariance.exposures[free], covariance.specific[free])
+    pull = covariance.times(solved)[free]
+    direction, offset = part.solve(np.column_stack([np.ones(len(pull)), pull])).T
+    marginal_risk = (1 - solved.sum() + offset.sum()) / direction.sum()
+    solved[free] = marginal_risk * direction - offset
+    return solved, np.where(free, solved, solved + (marginal_risk - covariance.times(solved)) / covariance.specific)
+
+
+def _descended(covariance: FactorCovariance, weights: Floats, lower: Floats, upper: Floats) -> Floats:
+    """Bind or release one weight at a time. Each round stays within the bounds and none raises the variance."""
+    free = (lower < weights) & (weights < upper)
+    free[(upper - lower).argmax()] = True
+    for _ in range(_SINGLE_ROUNDS):
+        solved, wanted = _best_with(covariance, weights, free)
+        step = solved - weights
+        room = np.where(step > 0, upper, lower) - weights
+        reach = np.divide(room, step, out=np.ones(len(step)), where=np.abs(step) > _TOLERANCE)
+        weights = (weights + min(reach.min(), 1) * step).clip(lower, upper)
+        if reach.min() < 1:
+            free[reach.argmin()] = False
+            continue
+        strain = np.abs(wanted.clip(lower, upper) - weights)
+        if strain.max() <= _TOLERANCE:
+            break
+        free[strain.argmax()] = True
+    return weights
 
 
 def from_signals(sized: Floats, beta: Floats, sector: Ints, cap: Floats, sector_limit: float) -> Floats:
