@@ -29,11 +29,13 @@ class _Rows(NamedTuple):
     sector_from_one: Ints
     weight: Floats
     weight_for_bar: Ints
+    refit: Ints
 
 
 class _Shared(NamedTuple):
     bars: Ints
     next_sector: Ints
+    refits: Ints
     next_refit: Ints
     next_regroup: Ints
     signalled: Bools
@@ -113,8 +115,11 @@ class Portfolio:
         state, totals, settings = self._rows.arrays, self._totals.arrays, self._settings
         sector = state.sector_from_one[rows] - 1
         new = sector == UNKNOWN
-        if bar < min(totals.next_refit[0], totals.next_regroup[0]) and not new.any():
+        # Loadings from different refits don't share their axes, so a symbol that was away for one forces another.
+        if bar < min(totals.next_refit[0], totals.next_regroup[0]) and (state.refit[rows] == totals.refits[0]).all():
             return
+        totals.refits[0] += 1
+        state.refit[rows] = totals.refits[0]
         # While the history is short, each bar changes the estimate more.
         totals.next_refit[0] = bar + min(settings.refit_every, 1 + bar // _YOUNG_REFIT_SHARE)
         panel = self._correlations.panel(bar, rows)

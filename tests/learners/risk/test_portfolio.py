@@ -119,6 +119,14 @@ def test_a_symbol_that_was_away_equals_one_that_missed_those_bars():
     )
 
 
+@pytest.mark.parametrize("back", [300, 325, 350, 375])
+def test_a_symbol_that_returns_has_its_correlations_at_once(back):
+    returns, group = market(400, 30, 3)
+    book = Book()
+    book.run(returns[:200]), book.run(returns[200:back, :29]), book.step(returns[back])
+    assert np.abs(book.correlation(30)[29] - 0.3 - 0.25 * (group == group[29]))[:29].max() < 0.25
+
+
 @pytest.mark.parametrize(("symbols", "groups"), [(30, 1), (30, 3), (30, 5), (200, 12), (750, 30)])
 def test_planted_sectors_are_found_counted_and_keep_their_ids(symbols, groups):
     returns, group = market(500, symbols, groups)
