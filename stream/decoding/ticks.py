@@ -1,8 +1,8 @@
 """Trades and quotes, as columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, compress
-from math import nan
+from math import isnan, nan
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -32,17 +32,22 @@ class Tick(msgspec.Struct, gc=False):
     id: Key | None = None
 
 
+class SignalledTick(Tick, gc=False):
+    signal: Annotated[float, msgspec.Meta(gt=-1e18, lt=1e18)] | None = nan
+
+
 PRICE_FIELDS = ("price", "bid", "ask")
 SIZE_FIELDS = ("size", "bid_size", "ask_size")
 NUMBER_FIELDS = PRICE_FIELDS + SIZE_FIELDS
 TICK_FIELDS = Fields(Tick.__struct_fields__, ("ts", "symbol"), NUMBER_FIELDS)
+SIGNALLED_TICK_FIELDS = Fields(SignalledTick.__struct_fields__, TICK_FIELDS.required, (*NUMBER_FIELDS, "signal"))
 _RULES = {
+    "signal": Rule("a number between -1e18 and 1e18", "bad_value"),
     "ts": Rule("a time", "bad_time"),
     **dict.fromkeys(("symbol", "id"), KEY_RULE),
     **dict.fromkeys(PRICE_FIELDS, Rule("a number above zero and below 1e15", "bad_price")),
     **dict.fromkeys(SIZE_FIELDS, Rule("a number from zero to 1e18", None)),
 }
-_NUMBERS = attrgetter(*NUMBER_FIELDS)
 
 
 @dataclass(slots=True)
@@ -63,14 +68,18 @@ class Ticks:
     size: Floats
     bid_size: Floats
     ask_size: Floats
+    signal: Floats = field(default_factory=lambda: np.empty(0))
+    """Empty unless the decoder was asked for signals."""
 
     def __len__(self) -> int:
         return len(self.symbol)
 
 
 class TickDecoder:
-    def __init__(self, settings: InputSettings) -> None:
-        self._events = EventDecoder(Tick, _RULES)
+    def __init__(self, settings: InputSettings, signals: bool = False) -> None:
+        self._events = EventDecoder(SignalledTick if signals else Tick, _RULES)
+        self._names = (SIGNALLED_TICK_FIELDS if signals else TICK_FIELDS).numbers
+        self._numbers = attrgetter(*self._names)
         self._times = TimeReader(settings)
 
     def decode(self, records: Records, outputs: Outputs) -> Ticks:
@@ -78,8 +87,8 @@ class TickDecoder:
         events = self._events.decode(records, outputs)
         ticks, record, index = events.structs, events.record, events.index
         ts_us, bad_times = self._times.column([tick.ts for tick in ticks])
-        rows = np.fromiter(chain.from_iterable(map(_NUMBERS, ticks)), np.float64, len(ticks) * len(NUMBER_FIELDS))
-        numbers = rows.reshape(-1, len(NUMBER_FIELDS)).T.copy()
+        rows = np.fromiter(chain.from_iterable(map(self._numbers, ticks)), np.float64, len(ticks) * len(self._names))
+        numbers = rows.reshape(-1, len(self._names)).T.copy()
         unpriced = np.isnan(np.fmax(numbers[0], numbers[1] + numbers[2]))
         if bad_times or np.count_nonzero(unpriced):
             problem = "missing_field", "a tick needs a number in `price`, or in both `bid` and `ask`"
@@ -93,3 +102,14 @@ class TickDecoder:
             numbers = np.ascontiguousarray(numbers[:, good])
         ids: list[EventId] = [tick.id for tick in ticks]
         return Ticks(record, index, [f"{tick.symbol}" for tick in ticks], ids, hash_ids(ids), ts_us, *numbers)
+
+    def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
+        """Each tick as plain JSON values, without the fields that it lacks."""
+        ticks = self.decode(records, outputs)
+        numbers = {name: getattr(ticks, name).tolist() for name in self._names}
+        return [
+            {"ts_us": int(ticks.ts_us[tick]), "symbol": ticks.symbol[tick]}
+            | {name: values[tick] for name, values in numbers.items() if not isnan(values[tick])}
+            | ({} if ticks.event_id[tick] is None else {"id": ticks.event_id[tick]})
+            for tick in range(len(ticks))
+        ]

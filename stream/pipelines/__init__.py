@@ -14,6 +14,7 @@ from stream.records import Clock, Lookups, Outputs, Records
 KINDS = {
     "forecast": "stream.pipelines.forecast:ForecastPipeline",
     "recommend": "stream.pipelines.recommend:RecommendPipeline",
+    "risk": "stream.pipelines.risk:RiskPipeline",
     "supervised": "stream.pipelines.supervised:SupervisedPipeline",
 }
 

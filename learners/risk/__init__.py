@@ -1,0 +1,1 @@
+"""Risk for a whole universe, on bars that are aligned across symbols."""

@@ -1,0 +1,58 @@
+"""Drift alarms on each symbol's volatility, and on how much the universe moves together."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from learners.monitoring.drift import Change, DriftDetector
+from state.arrays import Floats, Floats2, Ints
+from state.table import Table
+
+_STEP_TO_DEVIATION = math.sqrt(math.pi) / 2  # From the mean absolute difference of two normal returns.
+_MEMORIES = np.array([2000.0, 64.0])
+_SHARED_ROW = np.zeros(1, np.int64)
+
+
+class Shift(NamedTuple):
+    row: int | None
+    watching: str
+    before: float
+    after: float
+
+
+class Agreement(NamedTuple):
+    bars: Ints
+    means: Floats2
+
+
+class RiskAlarms:
+    def __init__(self, symbols: Table, shared: Table) -> None:
+        self._volatility = DriftDetector(symbols, "volatility_drift", 1)
+        self._correlation = DriftDetector(shared, "correlation_drift", 1)
+        self._agreement = shared.declare("agreement", Agreement, means=(len(_MEMORIES),))
+
+    def run(self, rows: Ints, returns: Floats) -> list[Shift]:
+        alarms = self._volatility.run(rows, returns[:, None])
+        shifts = [
+            Shift(int(rows[line]), "volatility", float(before * _STEP_TO_DEVIATION), float(after * _STEP_TO_DEVIATION))
+            for line, _, change, before, after in zip(*alarms, strict=True)
+            if change >= Change.SPREAD_UP
+        ]
+        return shifts + self._watch_correlation(returns)
+
+    def _watch_correlation(self, returns: Floats) -> list[Shift]:
+        """Watches how often pairs move the same way, which no change of volatility affects."""
+        up, down = np.count_nonzero(returns > 0), np.count_nonzero(returns < 0)
+        moved = up + down
+        if moved < 2:
+            return []
+        agreement = ((up - down) ** 2 - moved) / (moved * (moved - 1))
+        bars, means = self._agreement.arrays
+        bars[0] += 1
+        means[0] += (agreement - means[0]) / np.minimum(bars[0], _MEMORIES)
+        if not len(self._correlation.run(_SHARED_ROW, np.array([[agreement]])).line):
+            return []
+        before, after = np.sin(math.pi / 2 * means[0]).tolist()  # Sheppard's formula.
+        bars[0], means[0] = _MEMORIES[1], means[0, 1]
+        return [Shift(None, "correlation", before, after)]
