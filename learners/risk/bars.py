@@ -87,7 +87,7 @@ class AlignedBars:
     def close(self, number: int) -> Bars:
         """That bar for each row of the table: zeros where a symbol has none."""
         bars = np.zeros(len(self._symbols.keys), BAR)
-        _close(self._queues.arrays, self._feed.arrays, number, bars)
+        _close(self._queues.arrays, self._feed.arrays, self._rules, number, bars)
         self._shared.changed[0] = True
         self._symbols.changed[: len(bars)] |= (bars["price"] > 0) | (bars["held"] > 0)
         return bars
@@ -222,12 +222,13 @@ def _open(bar: Any, number: int) -> None:
 
 
 @kernel
-def _close(state: Queues, shared: Feed, number: int, closed: Bars) -> None:
+def _close(state: Queues, shared: Feed, rules: Rules, number: int, closed: Bars) -> None:
     for row in range(len(closed)):
         queue = state.queue[row]
         if queue["count"] and state.bars[row, queue["first"]]["number"] == number:
             closed[row] = state.bars[row, queue["first"]]
             queue["first"] = (queue["first"] + 1) % state.bars.shape[1]
             queue["count"] -= 1
+            queue["awaited_until"] = shared.feed[0]["closed"] + rules.leave_after + 1
     shared.feed[0]["closed"] += 1
     shared.feed[0]["last_closed"] = number

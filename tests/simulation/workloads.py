@@ -112,12 +112,15 @@ SMALL_SUPERVISED = {
 }
 _PER_SHOP = {"task": "classification", "max_classes": 3, "key": "shop", "labels_carry_key": True, "max_keys": 3}
 
+SMALL_RISK = {"kind": "risk", "topic": "ticks", "bar": "2s", "lateness": "2s", "min_bars": 2, "duplicate_window": 8}
+
 WORKLOADS = [
     Workload("late labels", SMALL_SUPERVISED, orders, ("3", "model")),
     Workload("late labels by key", SMALL_SUPERVISED | _PER_SHOP, orders, SYMBOLS),
     Workload("a River plug-in", SMALL_FORECAST | {"models": ["ridge", PLUGIN]}, ticks, SYMBOLS),
     Workload("recommendations", SMALL_RECOMMEND, visits, SYMBOLS),
     Workload("scopes", SMALL_RECOMMEND | {"scope": "shop"}, partial(visits, scopes=("a", "b", "c")), SYMBOLS),
+    Workload("risk", SMALL_RISK, ticks, SYMBOLS),
     Workload("keyed ticks", SMALL_FORECAST, ticks, SYMBOLS),
     Workload("evictions", SMALL_FORECAST | {"max_keys": 2, "horizon": [1, "2s"]}, ticks, SYMBOLS),
     Workload("unkeyed ticks", SMALL_FORECAST, partial(ticks, keyed=False), SYMBOLS),
