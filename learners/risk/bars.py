@@ -172,10 +172,10 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
             oldest, waiting, stale = _oldest(state), 0, False
             for row in range(len(state.queue)):
                 waiting += _holds_up(state.queue[row], feed, oldest)
-        if oldest != NO_BAR:
-            # Before the first bar closes, nobody knows which symbols there are to wait for.
-            if (waiting == 0 and feed["closed"]) or oldest < (feed["time_us"] - rules.lateness_us) // rules.bar_us:
-                return place, oldest
+        # Before the first bar closes, nobody knows which symbols there are to wait for.
+        complete = waiting == 0 and feed["closed"] > 0
+        if oldest != NO_BAR and (complete or oldest < (feed["time_us"] - rules.lateness_us) // rules.bar_us):
+            return place, oldest
         if place == len(arrivals.samples):
             break
         sample = arrivals.samples[place]

@@ -15,8 +15,9 @@ from state.arrays import ArrayType, Bools, Floats, Ints
 from state.table import Table
 
 _QUICK, _SLOW, _LARGE = range(3)
-_KEPT = 0.5 ** (1 / np.array([25.0, 200.0, 100.0]))  # Half-lives count observations: for _LARGE, only large moves.
-_PRIOR_VARIANCE = 0.4**2
+_KEPT = 0.5 ** (1 / np.array([15.0, 120.0, 100.0]))  # Half-lives count observations: for _LARGE, only large moves.
+_PRIOR_VARIANCE = 0.7**2
+_USUAL_ERROR = 0.2
 _LARGEST_RESIDUAL = 3.0  # In standard deviations. A larger one is news about the company, not about its beta.
 _MIN_SPANS = 3
 _SPANS_TO_KNOW_SCALE = 20
@@ -63,7 +64,7 @@ def _learn(sums: Any, learned: int, own: float, market: float, large_move: float
     if learned >= _SPANS_TO_KNOW_SCALE:
         large = market * market > large_move**2 * sums[_SLOW]["market"] / sums[_SLOW]["weight"]
         # An error in the beta itself grows with the market's move, and mustn't pass for news.
-        usual = sums[_QUICK]["residual"] / sums[_QUICK]["weight"] + _PRIOR_VARIANCE * market * market / 4
+        usual = sums[_QUICK]["residual"] / sums[_QUICK]["weight"] + (_USUAL_ERROR * market) ** 2
         if residual != 0 and usual > 0:
             weight = min(1.0, _LARGEST_RESIDUAL * math.sqrt(usual) / abs(residual))
     for speed in range(_LARGE + large):

@@ -85,7 +85,7 @@ def test_a_symbol_that_has_left_makes_room_for_another():
     outputs = replay(events, max_symbols=2, leave_after=3)
     assert {each.reason for each in outputs.rejected} == {"too_many_symbols"}
     assert len(of(outputs, "B")) == 13
-    assert len(of(outputs, "C")) > 20
+    assert of(outputs, "C")[-1].price == events[-1]["price"]
 
 
 def test_planted_large_move_beta_and_price_impact_are_recovered():
