@@ -98,3 +98,19 @@ def test_planted_large_move_beta_and_price_impact_are_recovered():
     outputs = replay(events, market="I")
     assert of(outputs, "S")[-1].large_move_beta == pytest.approx(1.1, rel=0.15)
     assert of(outputs, "T")[-1].price_impact == pytest.approx(1e-8, rel=0.15)
+
+
+def test_alarms_follow_a_rise_in_volatility_and_correlation():
+    returns = noise(6, 1600)
+    returns[:, 1200:] += 2 * noise(400, seed=1)
+    drift = replay(ticks(dict(zip("ABCDEF", returns, strict=True)))).drift
+    alarms = [each for each in drift if hasattr(each, "watching")]
+    assert {(each.watching, each.change) for each in alarms} == {("volatility", "up"), ("correlation", "up")}
+    assert min(each.ts_us for each in alarms) > 1e6 * (START_S + 1200 * DAY_S)
+
+
+def test_signals_set_the_sides_of_a_portfolio_without_beta():
+    events = ticks(dict(zip("ABCD", noise(4, 80) + noise(80, seed=1), strict=True)))
+    outputs = replay([tick | {"signal": 1 if tick["symbol"] in "AB" else -1} for tick in events], sectors=1)
+    assert [np.sign(each.weight) for each in outputs.predictions[-4:]] == [1, 1, -1, -1]
+    assert outputs.drift[-1].beta == pytest.approx(0, abs=0.01)
