@@ -162,7 +162,7 @@ def _judge_time(key: Any, ts_us: int) -> int:
 
 
 @helper
-def _looks_like_split(move: float) -> bool:
+def looks_like_split(move: float) -> bool:
     ratio = math.exp(abs(move))
     return ratio > 1.5 and abs(ratio / np.rint(ratio) - 1) < _SPLIT_TOLERANCE
 
@@ -181,7 +181,7 @@ def _judge_price(key: Any, price: float, sample: Any) -> None:
         sample["verdict"] = PRICE_JUMP
         if abs(key["jump_ticks"]) < CONFIRMING_TICKS:
             return
-        move = 0.0 if _looks_like_split(move) else side * largest
+        move = 0.0 if looks_like_split(move) else side * largest
     if key["gap_us"] == 0:
         sample["step"] = move
         if move != 0:  # On a coarse price grid most steps are zero, and say nothing of how large a move is.

@@ -134,7 +134,7 @@ class RiskModel:
             cap = np.nan_to_num(depth.position_cap / (settings.capital or np.nan), nan=np.inf, posinf=np.inf)
             # A return that spans missed bars holds market moves that the other symbols have already had.
             in_step = np.where(moves.span == 1, ordinary, np.nan)
-            inputs = rows, in_step, volatility, beta, moves.signal, cap
+            inputs = rows, in_step, volatility, beta, moves.signal, cap, moves.change
             result = self._portfolio.run(*(column[held] for column in inputs))
             sector[held], weight[held], figures = result.sector, result.weight, result.figures
         latest = Latest(kept.returns[rows] + np.isfinite(steps), volatility, beta, large_move_beta, sector, weight)

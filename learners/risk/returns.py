@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from learners.market.gate import _looks_like_split
+from learners.market.gate import looks_like_split
 from learners.risk.bars import Bars
 from state.arrays import ArrayType, Bools, Floats, Ints
 from state.table import Table
@@ -138,7 +138,7 @@ def _run(
             if symbol["price"]:
                 change = math.log(price / symbol["price"])
                 far = not abs(change) < _JUMP_DEVIATIONS * volatility[place]
-                if far and change * broad <= 0 and _looks_like_split(change):
+                if far and change * broad <= 0 and looks_like_split(change):
                     out.suspect[place] = _SPLIT
                 else:
                     out.change[place], out.span[place] = change, symbol["missed"]

@@ -58,12 +58,20 @@ class Portfolio:
         self._distribution = ReturnDistribution(shared, settings)
 
     def run(
-        self, rows: Ints, returns: Floats, volatility: Floats, beta: Floats, signal: Floats, cap: Floats
+        self,
+        rows: Ints,
+        returns: Floats,
+        volatility: Floats,
+        beta: Floats,
+        signal: Floats,
+        cap: Floats,
+        earned: Floats | None = None,
     ) -> PortfolioBar:
         """Learn a bar's log returns, and choose the next bar's weights.
 
         `rows` is the present universe, ordered by name. `volatility` and `beta` are forecasts for the next bar, and
         `cap` is the largest absolute weight. NaN stands for a missed bar, an unknown forecast or no signal.
+        `earned` has the returns that a holder met, where those include moves that are unfit to learn from.
         """
         state, totals = self._rows.arrays, self._totals.arrays
         bar = int(totals.bars[0])
@@ -71,7 +79,7 @@ class Portfolio:
         totals.signalled[0] |= np.isfinite(signal).any()
         self._symbols.changed[rows] = self._shared.changed[0] = True
         with _thread_pools().limit(limits=1):
-            figures = self._distribution.score(self._realised(bar, rows, returns))
+            figures = self._distribution.score(self._realised(bar, rows, returns if earned is None else earned))
             self._correlations.learn(bar, rows, returns, volatility)
             known = self._correlations.observed(rows) >= self._settings.min_bars
             if known.any():

@@ -1,6 +1,5 @@
 """Decodes ticks, hands them to the forecaster, and turns its arrays into messages."""
 
-import math
 from collections.abc import Iterable
 from itertools import chain, repeat
 from operator import add, attrgetter
@@ -13,7 +12,7 @@ from learners.market.samples import DUPLICATE, LATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
 from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
-from stream.decoding.ticks import NUMBER_FIELDS, TICK_FIELDS, TickDecoder
+from stream.decoding.ticks import TICK_FIELDS, TickDecoder
 from stream.pipelines import Needs, Reading, Routes, latest_by_key
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
@@ -157,14 +156,7 @@ class ForecastPipeline:
         return self.forecaster.describe(key)
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
-        ticks = self._decoder.decode(records, outputs)
-        numbers = {name: getattr(ticks, name).tolist() for name in NUMBER_FIELDS}
-        return [
-            {"ts_us": int(ticks.ts_us[tick]), "symbol": ticks.symbol[tick]}
-            | {name: values[tick] for name, values in numbers.items() if not math.isnan(values[tick])}
-            | ({} if ticks.event_id[tick] is None else {"id": ticks.event_id[tick]})
-            for tick in range(len(ticks))
-        ]
+        return self._decoder.understand(records, outputs)
 
     def route(self, records: Records, outputs: Outputs) -> Routes:
         ticks = self._decoder.decode(records, outputs)
