@@ -15,7 +15,8 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #f4f5f
 header, section { background: white; border-radius: 6px; padding: 12px 18px; min-width: 0 }
 header { border-left: 8px solid #b98a00; margin-bottom: 16px }
 header.better { border-color: #1b7f4b } header.worse { border-color: #b3261e }
-main { display: grid; gap: 16px; grid-template-columns: repeat(auto-fit, minmax(min(100%, 520px), 1fr)) }
+main { display: grid; gap: 16px; grid-auto-flow: dense;
+  grid-template-columns: repeat(auto-fit, minmax(min(100%, 520px), 1fr)) }
 h1 { font-size: 24px; margin: 4px 0 } h2 { font-size: 16px; margin: 4px 0 }
 p { margin: 4px 0 8px } section p, .facts { color: #566070; font-size: 13.5px }
 img { width: 100% } .grid { grid-column: 1 / -1; overflow-x: auto }

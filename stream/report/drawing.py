@@ -24,6 +24,7 @@ _SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 6),
+    "axes.formatter.useoffset": False,
     "date.converter": "concise",
 }
 
