@@ -1,5 +1,6 @@
 """The numbers behind the reports of the market pipelines."""
 
 from stream.report.markets.forecast import ForecastObserver
+from stream.report.markets.risk import RiskObserver
 
-__all__ = ["ForecastObserver"]
+__all__ = ["ForecastObserver", "RiskObserver"]

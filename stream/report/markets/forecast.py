@@ -27,7 +27,8 @@ _HORIZONS_WITH_PATHS = 4
 
 class ForecastObserver:
     def __init__(self, pipeline: Pipeline, settings: object, options: Options) -> None:
-        assert isinstance(pipeline, ForecastPipeline) and isinstance(settings, PipelineSettings)
+        assert isinstance(pipeline, ForecastPipeline)
+        assert isinstance(settings, PipelineSettings)
         self._settings, self._holdout_us = settings, options.holdout_us
         self._table = pipeline.forecaster.table
         self._scores, self._coefficients = dict[str, HorizonScores](), dict[str, Coefficients]()
