@@ -71,7 +71,8 @@ def trade(
                 position.profit -= cost
                 shared_profit[0] -= cost
                 position.quantity, position.ordered = wanted, False
-                position.largest_value = max(position.largest_value, abs(wanted) * position.price)
+                if out[line, TRADED]:
+                    position.largest_value = max(position.largest_value, abs(wanted) * position.price)
             if not known_before:
                 _order(book, symbol, ts_us, target[line])
         start = stop

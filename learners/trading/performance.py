@@ -37,7 +37,7 @@ class Curve(NamedTuple):
     traded: Floats
 
     def equity(self) -> Floats:
-        return 1 + self.profit.cumsum()
+        return np.asarray(1 + self.profit.cumsum())
 
     def returns(self) -> Floats:
         return self._over_equity(self.profit)
