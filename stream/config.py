@@ -92,6 +92,16 @@ class RedisConfig(Secured, frozen=True, kw_only=True):
         return self.url.startswith("rediss://")
 
 
+class RegistryConfig(Secured, frozen=True, kw_only=True):
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.url is not None and not re.fullmatch(r"https?://[^\s@?#]+", self.url):
+            raise ValueError(
+                "`url` must be http://HOST:PORT or https://HOST:PORT. A login goes in `username` and `password`."
+            )
+
+
 class MetricsConfig(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 9464
@@ -107,12 +117,20 @@ class Wiring(Section, frozen=True):
     predictions_topic: Topic | None = None
     drift_topic: Topic | None = None
     rejected_topic: Topic | None = None
+    encoding: str = "json"
+
+    def __post_init__(self) -> None:
+        if self.encoding.lower() in ("protobuf", "proto"):
+            raise ValueError("driftline doesn't read Protobuf: convert the topic to JSON, MessagePack or Avro first.")
+        if self.encoding not in ("json", "msgpack", "avro"):
+            raise ValueError('`encoding` must be "json", "msgpack" or "avro".')
 
 
 class _File(Section, frozen=True):
     kafka: KafkaConfig = KafkaConfig()
     redis: RedisConfig = RedisConfig()
     metrics: MetricsConfig = MetricsConfig()
+    schema_registry: RegistryConfig = RegistryConfig()
     pipelines: dict[str, dict[str, Any]] = {}
 
 
@@ -160,6 +178,7 @@ class Config:
     kafka: KafkaConfig
     redis: RedisConfig
     metrics: MetricsConfig
+    schema_registry: RegistryConfig
     pipelines: dict[str, PipelineConfig]
 
     def pipeline(self, name: str | None = None) -> PipelineConfig:
@@ -192,7 +211,7 @@ def parse_config(document: dict[str, Any]) -> Config:
     groups = [pipeline.group for pipeline in pipelines.values()]
     if len(set(groups)) < len(groups):
         raise UsageError("two pipelines have the same `group`: each needs its own.")
-    return Config(file.kafka, file.redis, file.metrics, pipelines)
+    return Config(file.kafka, file.redis, file.metrics, file.schema_registry, pipelines)
 
 
 def _parse_pipeline(name: str, section: dict[str, Any]) -> PipelineConfig:

@@ -63,6 +63,12 @@ class Definition(msgspec.Struct, frozen=True):
     def fingerprint(self) -> str:
         return hashlib.sha256(msgspec.json.encode([self.kind, self.resolved], order="sorted")).hexdigest()[:16]
 
+    def reading_as(self, wanted: "Definition") -> "Definition":
+        """The same model behind another mapping, as when it goes from files of history to a live feed."""
+        given = {name: value for name, value in self.given.items() if name != "input"}
+        given |= {name: value for name, value in wanted.given.items() if name == "input"}
+        return Definition(self.kind, given, self.resolved | {"input": wanted.resolved["input"]})
+
     def continued_as(self, wanted: "Definition") -> "Definition":
         """This stored model, if `wanted` asks for it. A setting that the user left alone keeps its stored value."""
         if wanted.kind != self.kind:

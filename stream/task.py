@@ -53,10 +53,14 @@ class Task:
         self.journal = Journal(self.pipeline.tables)
 
     @classmethod
-    def restore(cls, checkpoint: Checkpoint, wanted: Definition | None = None) -> "Task":
-        """Resume a checkpoint, provided that `wanted` asks for the model that it holds."""
+    def restore(cls, checkpoint: Checkpoint, wanted: Definition | None = None, any_input: bool = False) -> "Task":
+        """Resume a checkpoint, provided that `wanted` asks for the model that it holds.
+
+        `any_input` lets the mapping change, which is safe only where no record will be learned again in silence.
+        """
         header = read_header(checkpoint.manifest.header)
-        definition = header.definition.continued_as(wanted) if wanted else header.definition
+        stored = header.definition.reading_as(wanted) if wanted and any_input else header.definition
+        definition = stored.continued_as(wanted) if wanted else stored
         if not wanted:
             definition.require_configured_plugins()
         task = cls(definition, header.stamp)

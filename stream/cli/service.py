@@ -48,14 +48,14 @@ def feed(
     from rich.console import Console
 
     from stream.config import load_config
+    from stream.encodings import connect_for
     from stream.files import read_records
     from stream.kafka import tools
-    from stream.kafka.client import connect
 
     config = load_config(config_path)
     pipeline, console, sent = config.pipeline(name), Console(stderr=True, highlight=False), 0
     batches = read_records(files, pipeline.definition)
-    with closing(connect(config.kafka)) as client, console.status("Connecting") as status:
+    with closing(connect_for(config, pipeline)) as client, console.status("Connecting") as status:
         for count in tools.feed(client, pipeline, batches, partitions):
             sent += count
             status.update(f"{sent:,} records sent")
@@ -76,13 +76,13 @@ def tail(
     Example: driftline tail forecast.toml --stream drift --from-start
     """
     from stream.config import load_config
+    from stream.encodings import connect_for
     from stream.files.marks import as_lines
     from stream.kafka import tools
-    from stream.kafka.client import connect
 
     config = load_config(config_path)
     pipeline, from_start = config.pipeline(name), from_start or not follow
-    with closing(connect(config.kafka)) as client:
+    with closing(connect_for(config, pipeline)) as client:
         if stream == Stream.input:
             batches = tools.tail_input(client, pipeline, from_start, follow)
         else:

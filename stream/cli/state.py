@@ -34,11 +34,11 @@ app = typer.Typer(
 @contextmanager
 def _site(config_path: Path, name: str | None) -> Iterator["Site"]:
     from stream.config import load_config
-    from stream.kafka.client import connect
+    from stream.encodings import connect_for
     from stream.operations.site import Site
 
     config = load_config(config_path)
-    with closing(connect(config.kafka)) as client:
+    with closing(connect_for(config, config.pipeline(name))) as client:
         yield Site(config, config.pipeline(name), client)
 
 
@@ -167,7 +167,10 @@ def import_state(
 
     with _site(config_path, name) as site:
         site.require_stopped()
-        models, costs = read_folder(folder, partial(Task.restore, wanted=site.pipeline.definition)), _loss(site)
+        models, costs = (
+            read_folder(folder, partial(Task.restore, wanted=site.pipeline.definition, any_input=True)),
+            _loss(site),
+        )
         if begin == "saved" and any(task.stamp.lineage for task in models.values()):
             costs.append("Outputs made since the export are published again, as catch_up.")
         _install(Launch(site, models, Start(begin), costs), yes)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from state.errors import DriftlineError
+from state.errors import DriftlineError, UsageError
 from stream.config import Config, PipelineConfig
-from stream.kafka.client import Address, Client, Messages, connect
+from stream.encodings import connect_for
+from stream.kafka.client import Address, Client, Messages
 from stream.kafka.reading import read_latest, read_spans
 from stream.records import Outputs, Records
 from stream.sequencer.envelope import unpack
@@ -15,7 +16,7 @@ from stream.task import Task
 
 
 def recent_records(config: Config, pipeline: PipelineConfig, count: int) -> list[Records]:
-    with closing(connect(config.kafka)) as client:
+    with closing(connect_for(config, pipeline)) as client:
         if client.describe(pipeline.topic) is None:
             raise DriftlineError(f"Kafka has no topic {pipeline.topic!r} yet")
         return list(read_latest(client, pipeline.topic, count))
@@ -23,6 +24,8 @@ def recent_records(config: Config, pipeline: PipelineConfig, count: int) -> list
 
 def feed(client: Client, pipeline: PipelineConfig, batches: Iterable[Records], partitions: int) -> Iterator[int]:
     """Put records on the input topic, each keyed as the pipeline would like. Yields each batch's size once it is in."""
+    if pipeline.wiring.encoding != "json":
+        raise UsageError(f"`feed` writes JSON, but {pipeline.topic!r} holds {pipeline.wiring.encoding}: use `replay`.")
     router = Task(pipeline.definition).pipeline
     client.create(pipeline.topic, partitions)
     with closing(client.producer()) as producer:

@@ -20,7 +20,7 @@ from stream.task import Stamp, Task
 def plan_resume(site: Site) -> Launch:
     costs: list[str] = []
     topic = task_topic(site.pipeline, site.sequenced)
-    models = site.stored(partial(Task.restore, wanted=site.pipeline.definition), costs)
+    models = site.stored(partial(Task.restore, wanted=site.pipeline.definition, any_input=True), costs)
     committed, bounds = site.committed(site.pipeline.group, topic), site.client.bounds(topic)
     for number in sorted(models.keys() - committed.keys()):
         costs.append(f"Partition {number} goes on from its checkpoint, so outputs made after that may repeat.")

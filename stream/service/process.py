@@ -12,6 +12,7 @@ from functools import partial
 
 from learners.jit import compile_listeners
 from stream.config import Config, PipelineConfig
+from stream.encodings import connect_for
 from stream.kafka.client import connect
 from stream.pipelines import pipeline_class
 from stream.sequencer.stage import Sequencer
@@ -110,7 +111,7 @@ def _surroundings(config: Config, pipeline: PipelineConfig) -> Surroundings:
     connection = connect_redis(config.redis)
     return Surroundings(
         partial(connect, config.kafka),
-        connect(config.kafka),
+        connect_for(config, pipeline),
         partial(task_store, connection, config.redis, pipeline),
         RedisDirectory(connection, key_prefix(config.redis, pipeline)),
         partial(ThreadPoolExecutor, 1),

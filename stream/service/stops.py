@@ -16,7 +16,8 @@ _REMEDIES = {
     "state_unreadable": f"If it is newer, upgrade. If it is damaged: {_RESUME} from their snapshots.",
     "state_lost": "Stop the service and run `driftline state import CONFIG DIR` with an export, or "
     "`driftline state resume CONFIG`, which starts this partition's models afresh.",
-    "settings_changed": "Change it back; or run the new settings under a new pipeline name beside this one, and "
+    "settings_changed": "If only `input` changed, stop the service and run `driftline state resume CONFIG`. "
+    "Otherwise change it back; or run the new settings under a new pipeline name beside this one, and "
     "switch once it has caught up; or run `driftline state reset CONFIG`, which loses what was learned.",
 }
 

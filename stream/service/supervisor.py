@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 
 from state.errors import DriftlineError
 from stream.config import Config, PipelineConfig
-from stream.kafka.client import connect
+from stream.encodings import connect_for
 from stream.operations.preflight import check_settings
 from stream.service.logs import start_logging
 from stream.service.metrics import Board, Report
@@ -29,8 +29,8 @@ _RESTART_AFTER_S = 1.0
 def run_service(config: Config, pipelines: Sequence[PipelineConfig], workers: int) -> None:
     start_logging()
     stop = stop_on_signal()
-    with closing(connect(config.kafka)) as client:
-        for pipeline in pipelines:
+    for pipeline in pipelines:
+        with closing(connect_for(config, pipeline)) as client:
             client.describe(pipeline.topic)  # A wrong address should fail now, not be retried for ever.
             check_settings(config, pipeline)
     board = _serve_metrics(config)

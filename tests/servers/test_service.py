@@ -1,9 +1,12 @@
 import json
 import re
+from contextlib import closing
 
+import msgspec
 import numpy as np
 
 from deploy.stack.server import free_port
+from stream.kafka.client import Messages
 from tests.servers.harness import quotes, wait_for
 
 
@@ -59,3 +62,15 @@ def test_a_wrong_broker_address_fails_with_the_cause(deploy_on):
     assert result.returncode == 1
     assert f"can't connect to Kafka at {address}" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_messagepack_topic_gives_the_feed_of_json(deploy):
+    deployment = deploy(kind="forecast", horizon=5, encoding="msgpack")
+    deployment.sent = quotes(300)
+    events, topic = list(map(json.loads, deployment.sent)), deployment.pipeline.topic
+    deployment.client.create(topic, 2)
+    with closing(deployment.client.producer()) as producer:
+        producer.send(Messages(topic, [None] * len(events), list(map(msgspec.msgpack.encode, events))))
+        producer.confirm()
+    deployment.start()
+    deployment.assert_feed_equals_replay()

@@ -1,0 +1,22 @@
+"""Strips a websocket capture down to its messages, as a topic would hold them: `python -m benchmarks.captures IN OUT`."""
+
+import gzip
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_RECEIVED = re.compile(rb"(\d+(?:\.\d+)?):? \{(.*\S)\s*")
+
+
+def messages(capture: Path) -> Iterator[bytes]:
+    """Each gains its time of receipt as `received`. Lines about the connection, and what was sent, are dropped."""
+    with gzip.open(capture) as lines:
+        for line in lines:
+            if match := _RECEIVED.fullmatch(line):
+                yield b'{"received":"%b",%b\n' % match.groups()
+
+
+if __name__ == "__main__":
+    with Path(sys.argv[2]).open("wb") as target:
+        target.writelines(messages(Path(sys.argv[1])))
