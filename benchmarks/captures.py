@@ -1,4 +1,4 @@
-"""Strips a websocket capture down to its messages, as a topic would hold them: `python -m benchmarks.captures IN OUT`."""
+"""A websocket capture's messages, as a topic would hold them: `python -m benchmarks.captures IN OUT`."""
 
 import gzip
 import re
