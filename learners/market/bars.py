@@ -36,6 +36,7 @@ def _close(state: BarState, row: int, tick: int, bars: Samples, place: int) -> N
     bar = bars[place]
     bar["row"], bar["tick"], bar["serial"] = row, tick, state.closed[row]
     bar["step"] = math.nan if bar["gap_us"] else bar["level"] - state.closing_level[row]
+    bar["after_gap"] = bar["gap_us"] > 0 and state.closed[row] > 0
     state.closed[row] += 1
     state.closing_level[row], state.is_open[row] = bar["level"], False
 

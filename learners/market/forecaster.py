@@ -58,7 +58,7 @@ class Forecaster:
         self.shared = Table.shared()
         chosen = settings.feature_set()
         self._feature_names = settings.feature_names()
-        self._gate = Gate(table, "gate", settings.duplicate_window)
+        self.gate = Gate(table, "gate", settings.duplicate_window, settings.session, settings.splits)
         self._bar_us = settings.bar_us()
         self._bars = Bars(table, "bars", self._bar_us) if self._bar_us else None
         self._features = Features(table, "features", chosen)
@@ -70,9 +70,9 @@ class Forecaster:
         self.listener: Callable[[Batch, Samples, Floats], None] | None = None
         """Hears each batch, with the accepted ticks behind it and the `price` column that they point into."""
 
-    def run(self, rows: Ints, ticks: TickColumns) -> tuple[Batch, Ints]:
+    def run(self, rows: Ints, ticks: TickColumns, split: Floats | None = None) -> tuple[Batch, Ints]:
         """Answer and learn from ticks whose keys are in the table. Also returns the verdict on each tick."""
-        samples, verdicts = self._gate.run(rows, ticks)
+        samples, verdicts = self.gate.run(rows, ticks, split)
         batch = self._answer(self._bars.run(samples) if self._bars else samples, samples)
         if self.listener:
             self.listener(batch, samples, ticks.price)
@@ -82,13 +82,13 @@ class Forecaster:
         """Close the bars and labels that end by `ts_us`. If `final`, close every bar, but no label on silence."""
         rows = self.table.live_rows()
         if self._bars:
-            bars = self._bars.run(self._gate.clock_samples(rows, _LAST_TIME_US + self._bar_us if final else ts_us))
+            bars = self._bars.run(self.gate.clock_samples(rows, _LAST_TIME_US + self._bar_us if final else ts_us))
             self.table.changed[bars["row"]] = True
             batch = self._answer(bars)
             if self.listener:
                 self.listener(batch, _NO_TICKS, np.empty(0))
             return batch
-        samples = self._gate.clock_samples(rows[:0] if final else rows, ts_us)
+        samples = self.gate.clock_samples(rows[:0] if final else rows, ts_us)
         before = [horizon.labels.waiting(rows) for horizon in self.horizons]
         batch = self._answer(samples)
         for horizon, waiting in zip(self.horizons, before, strict=True):
@@ -159,7 +159,7 @@ class Forecaster:
 
     def describe(self, symbol: str) -> dict[str, Any]:
         row = self.table.rows[symbol]
-        return self._gate.describe(row) | {"horizons": {str(each.name): each.describe(row) for each in self.horizons}}
+        return self.gate.describe(row) | {"horizons": {str(each.name): each.describe(row) for each in self.horizons}}
 
 
 def _checked(ts_us: ArrayLike, columns: dict[str, ArrayLike]) -> TickColumns:

@@ -5,56 +5,53 @@ unless the ticks after it agree, and then the last of them carries the move.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
+from learners.market.calendar import SHUT, Calendar, Notes, Session, Split
+from learners.market.leaps import LEAP_FIELDS, WRONG_DATE_US, outvotes_leap
+from learners.market.prices import PRICE_COUNTS, PRICE_FIGURES, apply_split, judge_price
 from learners.market.samples import (
     CLEAN,
     CLOCK,
+    CONFIRMING_TICKS,
     CROSSED_QUOTE,
     DUPLICATE,
     ENDLESS_US,
     HELD,
     LATE,
-    PRICE_JUMP,
+    OUT_OF_SESSION,
     SAMPLE,
     TIME_JUMP,
     TRUSTED,
+    VERDICTS,
     Samples,
     TickColumns,
 )
 from state.arrays import ArrayType, Floats, Ints, Ints2
 from state.table import Table
 
-CONFIRMING_TICKS = 3
-
-_JUMP_MOVES = 15.0  # A price jump is this many typical moves,
-_SMALLEST_JUMP = 0.005  # and at least this log return.
-_MOVE_MEMORY = 50
-_TICKS_TO_LEARN_MOVES = 20
-_SPLIT_TOLERANCE = 0.05
-
 _GAP_WAITS = 8.0  # A gap is this many typical waits,
 _SHORTEST_GAP_US = 2e6  # and at least this long.
 _WAIT_MEMORY = 1000
 _WAITS_TO_LEARN_PACE = 8
-_WRONG_DATE_US = 3600e6
+
+_FLAGS = (*VERDICTS[:DUPLICATE], "after_gap", "declared_split")
+_AFTER_GAP, _DECLARED_SPLIT = DUPLICATE, DUPLICATE + 1
 
 _KEY = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("answered", "trusted", "ids", "waits", "moves"),
-            *("clock_us", "earlier_clock_us", "quote_us", "gap_us", "leap_us", "leap_ticks", "jump_ticks"),
+            *("answered", "ids", "waits", *PRICE_COUNTS, *LEAP_FIELDS),
+            *("clock_us", "earlier_clock_us", "opened_us", "quote_us", "gap_us", "leap_us", "leap_ticks"),
         )
     ]
-    + [
-        (name, np.float64)
-        for name in ("mean_wait", "mean_square_wait", "mean_square_move", "price", "mid", "level", "last_side")
-    ]
+    + [(name, np.float64) for name in ("mean_wait", "mean_square_wait", "last_side", *PRICE_FIGURES)]
 )
 
 
@@ -67,16 +64,30 @@ class GateState(NamedTuple):
 
 
 class Gate:
-    def __init__(self, table: Table, name: str, duplicate_window: int) -> None:
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        duplicate_window: int,
+        session: Session | None = None,
+        splits: Sequence[Split] = (),
+    ) -> None:
+        self._calendar = Calendar(table, session, splits)
+        self._flags = np.zeros(len(_FLAGS), np.int64)
         window = (duplicate_window,)
         self._state = table.declare(
             name, GateState, recent_id=window, older_in_bucket=window, newest_in_bucket=(duplicate_window // 4 + 1,)
         )
 
-    def run(self, rows: Ints, ticks: TickColumns) -> tuple[Samples, Ints]:
+    def run(self, rows: Ints, ticks: TickColumns, split: Floats | None = None) -> tuple[Samples, Ints]:
         """A sample for each tick that isn't rejected, and a verdict on every tick."""
         samples, verdicts = np.empty(len(rows), SAMPLE), np.empty(len(rows), np.int64)
-        return samples[: _screen(self._state.arrays, rows, *ticks, samples, verdicts)], verdicts
+        notes = self._calendar.notes(rows, ticks.ts_us, split)
+        return samples[: _screen(self._state.arrays, rows, *ticks, notes, samples, verdicts, self._flags)], verdicts
+
+    def flags(self) -> dict[str, int]:
+        """How many ticks this object has flagged, by reason."""
+        return {name: count for name, count in zip(_FLAGS, self._flags.tolist(), strict=True) if name and count}
 
     def clock_samples(self, rows: Ints, ts_us: int) -> Samples:
         """Samples that say nothing has arrived up to `ts_us`, and whether that silence is already a gap."""
@@ -130,67 +141,38 @@ def _restart_clock(key: Any, ts_us: int) -> None:
 
 
 @helper
-def _judge_time(key: Any, ts_us: int) -> int:
+def _judge_time(key: Any, ts_us: int, break_us: int) -> int:
     """Moves the key's clock, unless the tick is late or held."""
     if key["answered"] == 0:
         _restart_clock(key, ts_us)
-    wait = ts_us - key["clock_us"]
+    wait, longest = ts_us - key["clock_us"], _longest_wait_us(key)
+    outvoted = outvotes_leap(key, ts_us, max(longest, WRONG_DATE_US), WRONG_DATE_US, 0)
     if wait < 0:
         # Until the pace is known no jump can be held, so one is undone when the next tick returns from it.
         returns = 0 <= ts_us - key["earlier_clock_us"] < -wait or key["answered"] == 1
-        if key["waits"] <= _WAITS_TO_LEARN_PACE and -wait > _WRONG_DATE_US and returns:
+        if -wait > WRONG_DATE_US and (outvoted or (key["waits"] <= _WAITS_TO_LEARN_PACE and returns)):
             _restart_clock(key, ts_us)
             return CLEAN
         return LATE
-    longest = _longest_wait_us(key)
-    if wait > longest:
+    if wait - break_us > longest:
         if ts_us < key["leap_us"] - longest:
             key["leap_ticks"] = 0
         key["leap_us"] = ts_us
         key["leap_ticks"] += 1
         if key["leap_ticks"] < CONFIRMING_TICKS:
             return TIME_JUMP
+    if break_us or wait > longest:
         key["gap_us"] = max(key["gap_us"], wait)
     key["leap_ticks"] = 0
-    if wait > 0:
+    if break_us:
+        key["earlier_clock_us"], key["clock_us"] = key["clock_us"], ts_us
+    elif wait > 0:
         key["earlier_clock_us"], key["clock_us"] = key["clock_us"], ts_us
         key["waits"] += 1
         rate, counted = 1 / min(key["waits"], _WAIT_MEMORY), min(float(wait), longest)
         key["mean_wait"] += rate * (counted - key["mean_wait"])
         key["mean_square_wait"] += rate * (counted * counted - key["mean_square_wait"])
     return CLEAN
-
-
-@helper
-def looks_like_split(move: float) -> bool:
-    ratio = math.exp(abs(move))
-    return ratio > 1.5 and abs(ratio / np.rint(ratio) - 1) < _SPLIT_TOLERANCE
-
-
-@helper
-def _judge_price(key: Any, price: float, sample: Any) -> None:
-    """Holds the sample, or trusts it and moves the key's level."""
-    move = math.log(price / key["price"]) if key["trusted"] else 0.0
-    gap_steps = key["gap_us"] / _typical_wait_us(key)
-    largest = max(_SMALLEST_JUMP, _JUMP_MOVES * math.sqrt(key["mean_square_move"]))
-    if key["gap_us"]:
-        largest *= math.sqrt(min(gap_steps, 100.0))
-    if key["trusted"] >= _TICKS_TO_LEARN_MOVES and abs(move) > largest:
-        side = 1 if move > 0 else -1
-        key["jump_ticks"] = key["jump_ticks"] + side if key["jump_ticks"] * side > 0 else side
-        sample["verdict"] = PRICE_JUMP
-        if abs(key["jump_ticks"]) < CONFIRMING_TICKS:
-            return
-        move = 0.0 if looks_like_split(move) else side * largest
-    if key["gap_us"] == 0:
-        sample["step"] = move
-        if move != 0:  # On a coarse price grid most steps are zero, and say nothing of how large a move is.
-            key["moves"] += 1
-            key["mean_square_move"] += (move * move - key["mean_square_move"]) / min(key["moves"], _MOVE_MEMORY)
-    key["level"] += move
-    sample["role"], sample["gap_us"], sample["gap_steps"] = TRUSTED, key["gap_us"], gap_steps
-    key["price"], key["jump_ticks"], key["gap_us"] = price, 0, 0
-    key["trusted"] += 1
 
 
 @kernel
@@ -205,17 +187,31 @@ def _screen(
     size: Floats,
     bid_size: Floats,
     ask_size: Floats,
+    notes: Notes,
     samples: Samples,
     verdicts: Ints,
+    flags: Ints,
 ) -> int:
     count = 0
     for tick in range(len(rows)):
         row = rows[tick]
         key = state.key[row]
-        repeated = id_hash[tick] != 0 and _was_seen(state, row, id_hash[tick])
-        verdicts[tick] = DUPLICATE if repeated else _judge_time(key, ts_us[tick])
+        clock_us = key["clock_us"] if key["answered"] else ts_us[tick]
+        # With one tick a session, as in daily data, a break is the ordinary step.
+        reopens = clock_us < notes.opened_us[tick] and key["earlier_clock_us"] >= key["opened_us"]
+        break_us = notes.break_us[tick] if reopens else 0
+        if notes.opened_us[tick] == SHUT:
+            verdicts[tick] = OUT_OF_SESSION
+        elif id_hash[tick] != 0 and _was_seen(state, row, id_hash[tick]):
+            verdicts[tick] = DUPLICATE
+        else:
+            verdicts[tick] = _judge_time(key, ts_us[tick], break_us)
+        if notes.split[tick] > 0 and clock_us < notes.split_us[tick] and verdicts[tick] != DUPLICATE:
+            key["split"], key["split_until_us"] = math.log(notes.split[tick]), ENDLESS_US
         if verdicts[tick] >= DUPLICATE:
             continue
+        if verdicts[tick] == CLEAN:
+            key["opened_us"] = notes.opened_us[tick]
         if id_hash[tick] != 0:
             _remember(state, row, id_hash[tick])
 
@@ -226,15 +222,22 @@ def _screen(
         sample["gap_us"], sample["gap_steps"], sample["bought"] = 0, 0.0, 0.0
         sample["bid"], sample["bid_size"] = bid[tick], bid_size[tick]
         sample["ask"], sample["ask_size"] = ask[tick], ask_size[tick]
+        sample["after_gap"] = verdicts[tick] == TIME_JUMP or (key["gap_us"] > 0 and key["trusted"] > 0)
+        sample["break_us"], sample["split"] = break_us, 0.0
         key["answered"] += 1
-        if sample["verdict"] == CLEAN and bid[tick] > ask[tick]:
-            sample["verdict"] = CROSSED_QUOTE
+        mid = (bid[tick] + ask[tick]) / 2
+        quoted = not math.isnan(mid)
+        if bid[tick] > ask[tick]:
+            sample["verdict"] = sample["verdict"] or CROSSED_QUOTE
+        elif key["split"] != 0:
+            sample["split"] = apply_split(key, mid if quoted else price[tick])
+            flags[_DECLARED_SPLIT] += sample["split"] != 0
         if sample["verdict"] == CLEAN:
-            mid = (bid[tick] + ask[tick]) / 2
-            quoted, before = not math.isnan(mid), key["price"]
+            before = key["price"]
             # Among quotes, a trade leaves the mid alone: its bounce between bid and ask is no return.
             fresh_quote = key["mid"] > 0 and ts_us[tick] - key["quote_us"] <= _longest_wait_us(key)
-            _judge_price(key, mid if quoted else key["mid"] if fresh_quote else price[tick], sample)
+            judged = mid if quoted else key["mid"] if fresh_quote else price[tick]
+            judge_price(key, judged, _typical_wait_us(key), sample)
             if sample["role"] == TRUSTED:
                 if quoted:
                     key["mid"], key["quote_us"] = mid, ts_us[tick]
@@ -243,6 +246,8 @@ def _screen(
                 if size[tick] > 0:
                     sample["bought"] = key["last_side"] * size[tick]
         sample["level"], verdicts[tick] = key["level"], sample["verdict"]
+        flags[sample["verdict"]] += 1
+        flags[_AFTER_GAP] += sample["after_gap"]
     return count
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.jit import helper, kernel
-from learners.market.samples import CLOCK, HELD, TRUSTED, Samples
+from learners.market.samples import CLOCK, DAY_US, HELD, TRUSTED, Samples
 from learners.ops import NO_SLOT, Ops
 from state.arrays import Floats, Floats2, Ints, Ints2
 from state.table import Table
@@ -105,6 +105,12 @@ def _schedule(
                 slot = state.settled[row] % ring
                 if state.due[row, slot] > now:
                     break
+                empty = state.due[row, slot] - horizon_us >= state.ts_us[row]
+                on_time = role == TRUSTED and state.due[row, slot] == now
+                # A day without a tick is a day without a market, not one on which the price stood still.
+                if horizon_us and empty and not on_time and now - state.ts_us[row] >= DAY_US:
+                    state.settled[row] += 1
+                    continue
                 # The price at the due time is the last one at or before it.
                 level = sample["level"] if state.due[row, slot] == now else state.level[row]
                 ops.learn[op], ops.row[op], ops.weight[op], ops.ts_us[op] = True, row, 1.0, sample["ts_us"]

@@ -30,8 +30,10 @@ HELD = 1  # Answered from the key's last trusted sample; it teaches nothing.
 CLOCK = 2  # Only lets time pass.
 
 # What the gate says of a tick. From DUPLICATE on, the tick is rejected.
-CLEAN, PRICE_JUMP, TIME_JUMP, CROSSED_QUOTE, DUPLICATE, LATE = range(6)
-VERDICTS = (None, "price_jump", "time_jump", "crossed_quote", "duplicate", "late")
+CLEAN, PRICE_JUMP, TIME_JUMP, CROSSED_QUOTE, SPLIT, DUPLICATE, OUT_OF_SESSION, LATE = range(8)
+VERDICTS = (None, "price_jump", "time_jump", "crossed_quote", "split", "duplicate", "out_of_session", "late")
+CONFIRMING_TICKS = 3
+DAY_US = 86_400_000_000
 
 SAMPLE = np.dtype(
     [
@@ -45,6 +47,9 @@ SAMPLE = np.dtype(
         ("step", np.float64),  # The log return since the last trusted sample; NaN if that isn't an ordinary step.
         ("gap_us", np.int64),  # The length of the gap before it; 0 for none.
         ("gap_steps", np.float64),  # The same, in ordinary steps.
+        ("after_gap", np.int64),  # Also set while the gap awaits confirmation, and never on a key's first sample.
+        ("break_us", np.int64),  # The length of the session's break before it; 0 for none.
+        ("split", np.float64),  # The log ratio of a declared split. NaN if the earlier prices have proved wrong.
         ("bid", np.float64),
         ("ask", np.float64),
         ("bid_size", np.float64),

@@ -7,6 +7,7 @@ from msgspec import Meta
 from msgspec.structs import force_setattr
 
 from learners.decay import parse_duration_us
+from learners.market.calendar import Session, Splits
 from learners.market.features import DEFAULT_FEATURES, MAX_FEATURES, FeatureSet
 from learners.market.labels import Horizon
 from learners.market.related import related_names
@@ -37,6 +38,8 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     max_keys: Annotated[int, Meta(ge=1, le=10**7)] = 10_000
     max_pending: Annotated[int, Meta(ge=2, le=65_536)] = 128
     duplicate_window: Annotated[int, Meta(ge=1, le=1 << 20)] = 512
+    session: Session | None = None
+    splits: Splits = ()
 
     def __post_init__(self) -> None:
         force_setattr(self, "models", resolve_models(self.models))

@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.monitoring.drift import Change, DriftDetector
-from state.arrays import Floats, Floats2, Ints
+from state.arrays import Bools, Floats, Floats2, Ints
 from state.table import Table
 
 _STEP_TO_DEVIATION = math.sqrt(math.pi) / 2  # From the mean absolute difference of two normal returns.
 _MEMORIES = np.array([2000.0, 64.0])
 _SHARED_ROW = np.zeros(1, np.int64)
+
+_SIZE_TO_DEVIATION = math.sqrt(math.pi / 2)  # From the mean absolute normal return.
+_SURGE_MEMORIES = np.array([500.0, 16.0])
+_MOVES_TO_LEARN = 100
+_SURGE, _CALM = 2.5, 1.25  # Recent moves against usual ones.
+_LARGEST_MOVE = 6.0  # In usual moves, so that no lone jump makes a surge.
 
 
 class Shift(NamedTuple):
@@ -26,9 +32,17 @@ class Agreement(NamedTuple):
     means: Floats2
 
 
+class Surge(NamedTuple):
+    moves: Ints
+    sizes: Floats2
+    """The usual and the recent mean of absolute returns."""
+    raised: Bools
+
+
 class RiskAlarms:
     def __init__(self, symbols: Table, shared: Table) -> None:
         self._volatility = DriftDetector(symbols, "volatility_drift", 1)
+        self._surge = symbols.declare("surge", Surge, sizes=(len(_SURGE_MEMORIES),))
         self._correlation = DriftDetector(shared, "correlation_drift", 1)
         self._agreement = shared.declare("agreement", Agreement, means=(len(_MEMORIES),))
 
@@ -39,7 +53,24 @@ class RiskAlarms:
             for line, _, change, before, after in zip(*alarms, strict=True)
             if change >= Change.SPREAD_UP
         ]
+        shifted = {shift.row for shift in shifts}
+        shifts += [surge for surge in self._watch_surges(rows, returns) if surge.row not in shifted]
         return shifts + self._watch_correlation(returns)
+
+    def _watch_surges(self, rows: Ints, returns: Floats) -> list[Shift]:
+        """A crisis lasts weeks. The drift detector needs months, and takes earlier storms for the series' nature."""
+        moves, sizes, raised = self._surge.arrays
+        moved = np.abs(returns) > 0
+        rows, size = rows[moved], np.abs(returns[moved])
+        moves[rows] += 1
+        known = moves[rows] > _MOVES_TO_LEARN
+        size = np.where(known, np.minimum(size, _LARGEST_MOVE * sizes[rows, 0]), size)
+        sizes[rows] += (size[:, None] - sizes[rows]) / np.minimum(moves[rows, None], _SURGE_MEMORIES)
+        usual, recent = sizes[rows].T
+        before = raised[rows]
+        raised[rows] = known & (recent > np.where(before, _CALM, _SURGE) * usual)
+        surging = rows[raised[rows] & ~before].tolist()
+        return [Shift(row, "volatility", *(_SIZE_TO_DEVIATION * sizes[row]).tolist()) for row in surging]
 
     def _watch_correlation(self, returns: Floats) -> list[Shift]:
         """Watches how often pairs move the same way, which no change of volatility affects."""

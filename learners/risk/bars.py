@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from learners.market.samples import CROSSED_QUOTE, ENDLESS_US, LATE, TIME_JUMP, TRUSTED, Samples
+from learners.market.leaps import LEAP_FIELDS, WRONG_DATE_US, outvotes_leap
+from learners.market.samples import CROSSED_QUOTE, DAY_US, ENDLESS_US, LATE, TIME_JUMP, TRUSTED, Samples
 from learners.risk.liquidity import FLOW, note_trade
 from state.arrays import ArrayType, Floats, Ints, Ints2
 from state.table import Table
@@ -25,12 +26,14 @@ _SPARE_BARS = 8
 
 # `price` is the last trusted one, and `held` a suspect one that came after it. Zero stands for none.
 BAR = np.dtype(
-    [(name, np.int64) for name in ("number", "signalled")]
-    + [(name, np.float64) for name in ("price", "held", "spread", "signal", "value", "unpaired")]
+    [(name, np.int64) for name in ("number", "signalled", "reopened")]
+    + [(name, np.float64) for name in ("price", "held", "spread", "signal", "value", "unpaired", "split")]
     + FLOW
 )
 _QUEUE = np.dtype([(name, np.int64) for name in ("first", "count", "reached", "awaited_until", "quoted")])
-_FEED = np.dtype([(name, np.int64) for name in ("closed", "last_closed", "time_us", "witnesses", "last_row", "run")])
+_FEED = np.dtype(
+    [(name, np.int64) for name in ("closed", "last_closed", "time_us", "witnesses", "last_row", "run", *LEAP_FIELDS)]
+)
 Bars = Annotated[NDArray[np.void], ArrayType(BAR, 1)]
 
 
@@ -138,11 +141,25 @@ def _witness(shared: Feed, row: int, ts_us: int) -> None:
 
 
 @helper
+def _undo_wrong_date(shared: Feed, rules: Rules, ts_us: int) -> None:
+    """Sets the feed's time back if a few misdated ticks have dragged it ahead."""
+    feed, far_us = shared.feed[0], max(WRONG_DATE_US, _SPARE_BARS * rules.bar_us) + rules.lateness_us
+    if outvotes_leap(feed, ts_us, far_us, far_us, rules.lateness_us):
+        if feed["time_us"] - ts_us > far_us:
+            feed["time_us"], feed["witnesses"] = -ENDLESS_US, 0
+        if (feed["last_closed"] + 1) * rules.bar_us - ts_us > far_us:
+            feed["last_closed"] = ts_us // rules.bar_us
+
+
+@helper
 def _add(queue: Any, bar: Any, sample: Any, price: float, size: float, signal: float) -> None:
     mid = (sample["bid"] + sample["ask"]) / 2
     quoted = not math.isnan(mid)
     if not math.isnan(signal):
         bar["signal"], bar["signalled"] = signal, 1
+    bar["split"] += sample["split"]
+    if abs(sample["split"]) > 0:
+        bar["price"] *= math.exp(-sample["split"])
     if quoted:
         queue["quoted"] = bar["number"] + 2
     # Among quotes a trade sets no close, since its bounce between bid and ask is no return.
@@ -193,6 +210,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
             if alone or bars[queue["first"]]["number"] <= oldest + slots:
                 return place, oldest
             arrivals.verdicts[tick] = AHEAD
+            _undo_wrong_date(shared, rules, sample["ts_us"])
             _witness(shared, row, sample["ts_us"])
             continue
 
@@ -201,6 +219,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
             queue["reached"] = number
         queue["awaited_until"] = feed["closed"] + rules.leave_after + 1
         waiting += _holds_up(queue, feed, oldest)
+        _undo_wrong_date(shared, rules, sample["ts_us"])
         _witness(shared, row, sample["ts_us"])
         if feed["closed"] and number <= feed["last_closed"]:
             arrivals.verdicts[tick] = CLOSED
@@ -210,6 +229,9 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
         if opens:
             _open(bar, number)
             stale = stale or number < oldest
+        # Daily bars expect a night between them, and a break within a bar is part of its return.
+        if rules.bar_us < DAY_US and sample["break_us"] and bar["price"] + bar["held"] == 0:
+            bar["reopened"] = 1
         _add(queue, bar, sample, arrivals.price[tick], arrivals.size[tick], arrivals.signal[tick])
     return len(arrivals.samples), NO_BAR
 
@@ -217,6 +239,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
 @helper
 def _open(bar: Any, number: int) -> None:
     bar["number"], bar["signalled"], bar["spread"] = number, 0, math.nan
+    bar["reopened"], bar["split"] = 0, 0.0
     bar["price"] = bar["held"] = bar["signal"] = bar["value"] = bar["unpaired"] = 0.0
     bar["trades"] = bar["flow"] = bar["flow_squared"] = bar["flow_cubed"] = bar["moved"] = bar["moved_by_flow"] = 0.0
 

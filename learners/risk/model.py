@@ -52,7 +52,7 @@ class RiskModel:
     def __init__(self, settings: RiskSettings) -> None:
         self._settings, self._bar_us = settings, settings.bar_us()
         self.symbols, self.shared = symbols, shared = Table(settings.max_symbols), Table.shared()
-        self._gate = Gate(symbols, "gate", settings.duplicate_window)
+        self.gate = Gate(symbols, "gate", settings.duplicate_window, settings.session, settings.splits)
         self.bars = AlignedBars(symbols, shared, Rules(self._bar_us, settings.lateness_us(), settings.leave_after))
         self._returns = Returns(symbols, shared, settings.leave_after)
         self._volatility = Volatility(symbols, "volatility", 1, 1, 0)
@@ -62,9 +62,11 @@ class RiskModel:
         self._alarms = RiskAlarms(symbols, shared)
         self._latest = symbols.declare("latest", Latest)
 
-    def run(self, rows: Ints, ticks: TickColumns, signal: Floats) -> tuple[list[ClosedBar], Ints]:
+    def run(
+        self, rows: Ints, ticks: TickColumns, signal: Floats, split: Floats | None = None
+    ) -> tuple[list[ClosedBar], Ints]:
         """The bars that these ticks close, and a verdict on each tick."""
-        samples, verdicts = self._gate.run(rows, ticks)
+        samples, verdicts = self.gate.run(rows, ticks, split)
         arrivals, closed = Arrivals(samples, ticks.price, ticks.size, signal, verdicts), []
         place, due = self.bars.fill(arrivals, 0)
         while due != NO_BAR:
@@ -101,7 +103,7 @@ class RiskModel:
         known = {
             name: value if figures["returns"] and math.isfinite(value) else None for name, value in figures.items()
         }
-        return self._gate.describe(row) | known | ({"sector": None} if figures["sector"] < 0 else {})
+        return self.gate.describe(row) | known | ({"sector": None} if figures["sector"] < 0 else {})
 
     def correlation_map(self) -> tuple[list[str], Ints, Floats2]:
         names = [name for name in self.universe() if name != self._settings.market]

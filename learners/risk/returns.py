@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from learners.market.gate import looks_like_split
+from learners.market.prices import looks_like_split
 from learners.risk.bars import Bars
 from state.arrays import ArrayType, Bools, Floats, Ints
 from state.table import Table
@@ -51,6 +51,7 @@ class Moves(NamedTuple):
     """A place in SUSPECTS."""
     price: Floats
     signal: Floats
+    after_gap: Bools
 
     def ordinary(self) -> Floats:
         """The returns that can be learned from."""
@@ -68,6 +69,7 @@ class Returns:
         ticked = bars["price"] + bars["held"] > 0
         symbol["price"][ticked & (symbol["stay"] == 0)] = 0.0  # A symbol that comes back starts a new series.
         symbol["stay"][ticked] = self._leave_after + 1
+        symbol["price"] *= np.nan_to_num(np.exp(-bars["split"]))
         return np.flatnonzero(symbol["stay"])
 
     def members(self) -> Ints:
@@ -75,7 +77,7 @@ class Returns:
 
     def run(self, number: int, rows: Ints, bars: Bars, volatility: Floats, usual_value: Floats) -> Moves:
         count = len(rows)
-        moves = Moves._make(np.zeros(count, kind) for kind in (bool, float, np.int64, np.int64, float, float))
+        moves = Moves._make(np.zeros(count, kind) for kind in (bool, float, np.int64, np.int64, float, float, bool))
         _run(self._state.arrays, self._pace.arrays, number, rows, bars, volatility, usual_value, moves)
         return moves
 
@@ -83,7 +85,9 @@ class Returns:
 @helper
 def _follows_gap(pace: Any, number: int) -> bool:
     spacing, gap = float(number - pace["number"]), False
-    if pace["bars"]:
+    if pace["bars"] and spacing <= 0:  # The clock was set back from a wrong date.
+        gap = True
+    elif pace["bars"]:
         gap = pace["bars"] > _BARS_TO_LEARN_PACE and spacing > _GAP_SPACINGS * pace["spacing"]
         counted = _GAP_SPACINGS * pace["spacing"] if gap else spacing
         pace["spacing"] += (counted - pace["spacing"]) / min(pace["bars"], _PACE_MEMORY)
@@ -121,14 +125,16 @@ def _run(
     for place in range(len(rows)):
         symbol, bar = state.symbol[rows[place]], bars[place]
         symbol["stay"] -= 1
-        symbol["across_gap"] |= gap
+        symbol["across_gap"] |= gap or bar["reopened"] > 0
+        out.after_gap[place] = symbol["across_gap"] > 0 and symbol["price"] > 0
         if bar["signalled"]:
             symbol["signal"], symbol["signalled"] = bar["signal"], 1
         price = bar["price"]
         if bar["held"]:
             jump = _deviations(symbol, bar["held"], volatility[place])
             lasts, surges = jump * symbol["held_side"] > 0, bar["value"] > _VALUE_SURGE * usual_value[place]
-            if jump * broad > 0 or (price == 0 and (abs(jump) < _JUMP_DEVIATIONS or lasts or surges)):
+            modest = abs(jump) < _JUMP_DEVIATIONS and volatility[place] > 0
+            if jump * broad > 0 or (price == 0 and (modest or lasts or surges)):
                 price = bar["held"]
             else:
                 out.suspect[place], symbol["held_side"] = _JUMP, 1 if jump > 0 else -1

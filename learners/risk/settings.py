@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from learners.decay import parse_duration_us
+from learners.market.calendar import Session, Splits
 from learners.risk.portfolio import PortfolioSettings
 
 MAX_LATE_BARS = 1024
@@ -21,6 +22,8 @@ class RiskSettings(PortfolioSettings, frozen=True, kw_only=True, forbid_unknown_
     participation: Annotated[float, Meta(gt=0, le=1)] = 0.1
     max_impact: Annotated[float, Meta(gt=0, le=1)] = 0.005
     duplicate_window: Annotated[int, Meta(ge=1, le=1 << 20)] = 512
+    session: Session | None = None
+    splits: Splits = ()
 
     def __post_init__(self) -> None:
         self.lateness_us()

@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from state.arrays import Floats, Ints
-from stream.decoding.events import EventDecoder, Fields, Rule
+from stream.decoding.events import Fields, Rule
 from stream.decoding.ids import KEY_RULE, EventId, Key, hash_ids
+from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
 from stream.records import Outputs, Records
@@ -30,6 +31,7 @@ class Tick(msgspec.Struct, gc=False):
     bid_size: Size | None = nan
     ask_size: Size | None = nan
     id: Key | None = None
+    split: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = nan
 
 
 class SignalledTick(Tick, gc=False):
@@ -38,11 +40,12 @@ class SignalledTick(Tick, gc=False):
 
 PRICE_FIELDS = ("price", "bid", "ask")
 SIZE_FIELDS = ("size", "bid_size", "ask_size")
-NUMBER_FIELDS = PRICE_FIELDS + SIZE_FIELDS
+NUMBER_FIELDS = (*PRICE_FIELDS, *SIZE_FIELDS, "split")
 TICK_FIELDS = Fields(Tick.__struct_fields__, ("ts", "symbol"), NUMBER_FIELDS)
 SIGNALLED_TICK_FIELDS = Fields(SignalledTick.__struct_fields__, TICK_FIELDS.required, (*NUMBER_FIELDS, "signal"))
 _RULES = {
     "signal": Rule("a number between -1e18 and 1e18", "bad_value"),
+    "split": Rule("new shares for each old one, up to 1e6, or zero for no split", "bad_value"),
     "ts": Rule("a time", "bad_time"),
     **dict.fromkeys(("symbol", "id"), KEY_RULE),
     **dict.fromkeys(PRICE_FIELDS, Rule("a number above zero and below 1e15", "bad_price")),
@@ -68,6 +71,7 @@ class Ticks:
     size: Floats
     bid_size: Floats
     ask_size: Floats
+    split: Floats
     signal: Floats = field(default_factory=lambda: np.empty(0))
     """Empty unless the decoder was asked for signals."""
 
@@ -77,7 +81,7 @@ class Ticks:
 
 class TickDecoder:
     def __init__(self, settings: InputSettings, signals: bool = False) -> None:
-        self._events = EventDecoder(SignalledTick if signals else Tick, _RULES)
+        self._events = event_decoder(SignalledTick if signals else Tick, _RULES, settings)
         self._names = (SIGNALLED_TICK_FIELDS if signals else TICK_FIELDS).numbers
         self._numbers = attrgetter(*self._names)
         self._times = TimeReader(settings)

@@ -16,6 +16,7 @@ class Forecast(msgspec.Struct, gc=False):
     lower: float
     upper: float
     suspect: str | None
+    after_gap: bool
     event_id: str | int | None
     catch_up: bool
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from learners.market.forecaster import Batch, Forecaster
-from learners.market.samples import DUPLICATE, LATE, VERDICTS, TickColumns
+from learners.market.samples import DUPLICATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
 from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
@@ -16,15 +16,12 @@ from stream.decoding.ticks import TICK_FIELDS, TickDecoder
 from stream.pipelines import Needs, Reading, Routes, latest_by_key
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
+from stream.pipelines.hygiene import REJECTIONS, Hygiene
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
 _COLUMNS = attrgetter(*TickColumns._fields)
 _SPAN = 4096  # Ticks that go through the stages together: few enough that their arrays stay in the CPU's cache.
 _SUMMARY_KEYS = 100
-_REJECTIONS = {
-    DUPLICATE: ("duplicate", "this symbol has already had a tick with this id"),
-    LATE: ("late", "this symbol has already had a later tick"),
-}
 _READINGS = {
     "recent_rmse": ("forecast_rmse", "Root mean square error of recent forecasts."),
     "recent_skill": ("forecast_skill", "R squared of recent forecasts against the zero forecast."),
@@ -47,22 +44,25 @@ class ForecastPipeline:
         self.tables = {"keys": self._keys, "shared": self.forecaster.shared}
         self._names = Names(self._keys, self.tables["shared"])
         self._decoder = TickDecoder(settings.input)
+        self._hygiene = Hygiene(self.forecaster.gate)
         self._per_tick = settings.bar is None
 
     def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
+        earlier = len(outputs.rejected)
         for start in range(0, len(records), _SPAN):
             self._process(records[start : start + _SPAN] if len(records) > _SPAN else records, outputs, catch_up)
+        self._hygiene.count_rejections(outputs.rejected[earlier:])
 
     def _process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
         ticks = self._decoder.decode(records, outputs)
         for span, rows in self._keys.admit_in_spans(ticks.symbol):
             columns = TickColumns(*_COLUMNS(ticks)).part(span)
             self._names.name_new(rows, columns.ts_us)
-            batch, verdicts = self.forecaster.run(rows, columns)
+            batch, verdicts = self.forecaster.run(rows, columns, ticks.split[span])
             rejected = (verdicts >= DUPLICATE).nonzero()[0].tolist()
             for place in rejected:
                 tick = span.start + place
-                outputs.reject(records, int(ticks.record[tick]), int(ticks.index[tick]), *_REJECTIONS[verdicts[place]])
+                outputs.reject(records, int(ticks.record[tick]), int(ticks.index[tick]), *REJECTIONS[verdicts[place]])
             outputs.accepted += len(rows) - len(rejected)
             event_ids = ticks.event_id[span]
             if rejected:
@@ -78,12 +78,15 @@ class ForecastPipeline:
         symbols: list[Any] = list(map(self._keys.keys.__getitem__, rows))
         serials = list(map(str, samples["serial"].tolist()))
         suspect = list(map(VERDICTS.__getitem__, samples["verdict"].tolist()))
+        flags = suspect, (samples["after_gap"] > 0).tolist()
+        if not self._per_tick:
+            self._hygiene.count_bars(suspect)
         streams = []
         for horizon, answers in zip(self.forecaster.horizons, batch.answers, strict=True):
             prefixes = {row: self._names.prefix(row, horizon.name) for row in set(rows)}
             ids = map(add, map(prefixes.__getitem__, rows), serials)
             numbers = (column.tolist() for column in answers)
-            columns = ids, times, symbols, repeat(horizon.name), *numbers, suspect, event_ids, repeat(catch_up)
+            columns = ids, times, symbols, repeat(horizon.name), *numbers, *flags, event_ids, repeat(catch_up)
             streams.append(map(Forecast, *columns))
         outputs.predictions += _interleaved(streams)
         outputs.prediction_keys += _interleaved([symbols] * len(streams))
@@ -128,7 +131,7 @@ class ForecastPipeline:
         return TICK_FIELDS
 
     def readings(self) -> list[Reading]:
-        return [
+        return self._hygiene.readings() + [
             Reading(*_READINGS[figure], {"horizon": horizon}, value)
             for horizon, scores in self._pooled().items()
             for figure, value in scores.items()
@@ -142,6 +145,7 @@ class ForecastPipeline:
         return {
             "symbols": len(self._keys),
             "evictions": self._keys.evictions,
+            "hygiene": self._hygiene.summary(),
             "horizons": self._pooled(),
             "by_symbol": {
                 symbol: {horizon: figures.record(place) for horizon, figures in scores.items()}

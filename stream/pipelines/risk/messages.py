@@ -24,6 +24,7 @@ class Risk(msgspec.Struct, gc=False, rename={"log_return": "return"}):
     price_impact: float
     position_cap: float
     suspect: str | None
+    after_gap: bool
     catch_up: bool
 
 

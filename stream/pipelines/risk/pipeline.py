@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from learners.market.samples import DUPLICATE, LATE, TickColumns
+from learners.market.samples import DUPLICATE, TickColumns
 from learners.risk.bars import AHEAD, CLOSED
 from learners.risk.model import ClosedBar, RiskModel
 from learners.risk.returns import SUSPECTS
@@ -18,6 +18,7 @@ from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import SIGNALLED_TICK_FIELDS, TickDecoder, Ticks
 from stream.pipelines import Needs, Reading, Routes, latest_by_key
+from stream.pipelines.hygiene import REJECTIONS, Hygiene
 from stream.pipelines.risk.messages import Alarm, PortfolioRecord, Risk
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
@@ -25,9 +26,7 @@ _COLUMNS = attrgetter(*TickColumns._fields)
 _SPAN = 1024
 _SUMMARY_KEYS = 100
 _UNIVERSE_KEY = "portfolio"
-_REJECTIONS = {
-    DUPLICATE: ("duplicate", "this symbol has already had a tick with this id"),
-    LATE: ("late", "this symbol has already had a later tick"),
+_REJECTIONS = REJECTIONS | {
     CLOSED: ("late", "its bar has closed; sort a file by time, or raise `lateness` for a feed that runs behind"),
     AHEAD: ("bad_time", "this symbol's clock has run far ahead of the other symbols'"),
 }
@@ -53,9 +52,11 @@ class RiskPipeline:
         self._symbols = self.model.symbols
         self.tables = {"symbols": self._symbols, "shared": self.model.shared}
         self._figures = self.model.shared.add("latest_figures", Objects[bytes](bytes, bytes, 500))
+        self._hygiene = Hygiene(self.model.gate)
         self._decoder = TickDecoder(settings.input, signals=True)
 
     def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
+        earlier = len(outputs.rejected)
         ticks = self._decoder.decode(records, outputs)
         start = 0
         while start < len(ticks):
@@ -67,10 +68,12 @@ class RiskPipeline:
                 detail = f"the universe already holds `max_symbols` = {self._symbols.limit:,} symbols"
                 outputs.reject(records, int(ticks.record[start]), int(ticks.index[start]), "too_many_symbols", detail)
                 start += 1
+        self._hygiene.count_rejections(outputs.rejected[earlier:])
 
     def _learn(self, records: Records, ticks: Ticks, span: slice, outputs: Outputs, catch_up: bool) -> None:
         rows = self._symbols.admit(ticks.symbol[span])
-        closed, verdicts = self.model.run(rows, TickColumns(*_COLUMNS(ticks)).part(span), ticks.signal[span])
+        columns = TickColumns(*_COLUMNS(ticks)).part(span)
+        closed, verdicts = self.model.run(rows, columns, ticks.signal[span], ticks.split[span])
         rejected = verdicts >= DUPLICATE
         for record, index, verdict in zip(
             ticks.record[span][rejected], ticks.index[span][rejected], verdicts[rejected], strict=True
@@ -86,6 +89,7 @@ class RiskPipeline:
         for bar in closed:
             outputs.predictions += _risks(bar, catch_up)
             outputs.prediction_keys += bar.names
+            self._hygiene.count_bars(map(SUSPECTS.__getitem__, bar.moves.suspect.tolist()))
             for row, watching, before, after in bar.shifts:
                 symbol = None if row is None else self._symbols.keys[row]
                 name, change = f"{symbol or ''}:{bar.end_us}:{watching}", "up" if after > before else "down"
@@ -116,7 +120,8 @@ class RiskPipeline:
 
     def readings(self) -> list[Reading]:
         figures = self._portfolio()
-        return [Reading("risk_symbols", "Symbols in the universe.", {}, len(self.model.universe()))] + [
+        symbols = Reading("risk_symbols", "Symbols in the universe.", {}, len(self.model.universe()))
+        return [symbols, *self._hygiene.readings()] + [
             Reading(f"risk_{name}", meaning, {}, figures[name])
             for name, meaning in _READINGS.items()
             if figures.get(name) is not None
@@ -129,6 +134,7 @@ class RiskPipeline:
             "symbols": len(universe),
             "evictions": self._symbols.evictions,
             "bars": self.model.bars.closed,
+            "hygiene": self._hygiene.summary(),
             "market": self._market,
             "market_found": self._market is None or self._market in universe,
             "portfolio": self._portfolio(),
@@ -177,5 +183,6 @@ def _risks(bar: ClosedBar, catch_up: bool) -> Iterable[Risk]:
         repeat(bar.market_return),
         *(column.tolist() for column in (moves.price, bar.spread, *bar.depth)),
         map(SUSPECTS.__getitem__, moves.suspect.tolist()),
+        moves.after_gap.tolist(),
         repeat(catch_up),
     )

@@ -3,7 +3,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from learners.market.samples import CLEAN, CROSSED_QUOTE, DUPLICATE, HELD, LATE, PRICE_JUMP, TIME_JUMP, TRUSTED
+from learners.market.samples import CLEAN, CROSSED_QUOTE, DUPLICATE, HELD, LATE, PRICE_JUMP, SPLIT, TIME_JUMP, TRUSTED
 
 DAY = 86_400
 
@@ -60,7 +60,7 @@ def test_a_lone_print_leaves_no_trace(screen, walk):
 def test_a_lasting_jump_is_accepted_at_the_third_tick_and_teaches_little(screen, walk, factor, learned):
     walk[100:] *= factor
     samples, verdicts = screen(range(300), price=walk)
-    assert np.flatnonzero(verdicts == PRICE_JUMP).tolist() == [100, 101, 102]
+    assert verdicts[99:104].tolist() == [CLEAN, PRICE_JUMP, PRICE_JUMP, PRICE_JUMP if learned else SPLIT, CLEAN]
     assert np.flatnonzero(samples["role"] == HELD).tolist() == [100, 101]
     assert samples["step"][102] == learned
 
