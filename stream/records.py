@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 import msgspec
 
 MAX_RECORD_BYTES = 1 << 20
 _QUOTED_BYTES = 1 << 16
+_REQUOTED_BYTES = 512
+"""For events after a record's first, or each of thousands would repeat it."""
 LATEST = "latest"
 
 Origin = tuple[str, int, int, int]
@@ -39,6 +42,18 @@ class Erase(msgspec.Struct):
     key: str
 
 
+class Share(NamedTuple):
+    """One partition's events, in a mapped record that the sequencer sent whole to several."""
+
+    indexes: list[int]
+    others: bool
+    """It takes all but these, and so also what is skipped or rejected."""
+
+    def places(self, count: int) -> list[int]:
+        every = set(range(count))
+        return sorted(every.difference(self.indexes) if self.others else every.intersection(self.indexes))
+
+
 @dataclass(slots=True)
 class Records:
     """Consecutive records of one partition or file, as parallel sequences."""
@@ -57,6 +72,7 @@ class Records:
     """Where the sequencer found each record."""
     backlog_end: int = 0
     """The sequencer marked those before this offset as history."""
+    shares: Sequence[Share | None] | None = None
 
     @classmethod
     def of(cls, values: Sequence[bytes], source: str = "", first: int = 0, kind: Kind = Kind.EVENT) -> "Records":
@@ -68,7 +84,8 @@ class Records:
 
     def __getitem__(self, span: slice) -> "Records":
         parallel = self.offsets[span], self.keys[span], self.times_ms[span], self.values[span], self.kinds[span]
-        return Records(self.source, self.partition, *parallel, self.origins and self.origins[span], self.backlog_end)
+        sequenced = self.origins and self.origins[span], self.backlog_end, self.shares and self.shares[span]
+        return Records(self.source, self.partition, *parallel, *sequenced)
 
     def before(self, offset: int) -> "Records":
         return self[: bisect_left(self.offsets, offset)]
@@ -99,6 +116,10 @@ class Outputs:
     accepted: int = 0
     alarms: Counter[str] = field(default_factory=Counter)
     """Drift alarms by what they watch: one of a fixed set of words, such as "error" or "feature"."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Heartbeats and the like, by the reason that the mapping gives."""
+    mapped: bool = False
+    """A mapping found the events, so they can't be cut out of their records."""
 
     def keyed(self, stream: str) -> tuple[Sequence[str], Sequence[msgspec.Struct]]:
         """The keys and messages of "predictions", "drift" or "rejected"."""
@@ -109,8 +130,9 @@ class Outputs:
     def reject(self, records: Records, record: int, index: int, reason: str, detail: str) -> None:
         """Reject event `index` of the record at position `record` in the batch."""
         value = records.values[record]
-        content = value[:_QUOTED_BYTES].decode(errors="backslashreplace")
+        quoted = _REQUOTED_BYTES if index else _QUOTED_BYTES
+        content = value[:quoted].decode(errors="backslashreplace")
         own = records.source, records.partition, records.offsets[record], 0
         source, partition, offset, first = records.origins[record] if records.origins else own
         position = source, partition, offset, first + index
-        self.rejected.append(Rejection(reason, detail[:500], *position, content, len(value) > _QUOTED_BYTES))
+        self.rejected.append(Rejection(reason, detail[:500], *position, content, len(value) > quoted))

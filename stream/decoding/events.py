@@ -19,7 +19,7 @@ BLANKS = frozenset({"", "null", "none", "nan", "na", "n/a", "#n/a"})
 
 Event = TypeVar("Event", bound=msgspec.Struct)
 
-_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRINGS = re.compile(_STRING, re.DOTALL)
 _STRING_OR_NON_FINITE = re.compile(rb"(%b)|NaN|-?Infinity" % _STRING, re.DOTALL)
@@ -44,7 +44,7 @@ class Fields(NamedTuple):
     numbers: tuple[str, ...]
 
 
-class _Refused(Exception):
+class RefusedError(Exception):
     """Holds a reason and a detail."""
 
 
@@ -61,13 +61,13 @@ class EventDecoder(Generic[Event]):
     def __init__(self, shape: type[Event], rules: Mapping[str, Rule]) -> None:
         self._shape = shape
         self._rules = rules
-        self._one: Callable[[bytes], Event] = _decoder(shape)
-        self._many: Callable[[bytes], list[Event]] = _decoder(list[shape])  # type: ignore[valid-type]
-        self._fields = [(field, _decoder(field.type)) for field in msgspec.structs.fields(shape)]
+        self._one: Callable[[bytes], Event] = json_decoder(shape)
+        self._many: Callable[[bytes], list[Event]] = json_decoder(list[shape])  # type: ignore[valid-type]
+        self._fields = [(field, json_decoder(field.type)) for field in msgspec.structs.fields(shape)]
 
     def decode(self, records: Records, outputs: Outputs) -> Events[Event]:
         values = records.values
-        decode = self._one if _plainly_within_limits(values) else self._one_within_limits
+        decode = self._one if plainly_within_limits(values) else self._one_within_limits
         structs: list[Event] = []
         irregular: dict[int, list[int]] = {}
         remaining, position = iter(values), 0
@@ -76,7 +76,7 @@ class EventDecoder(Generic[Event]):
             try:
                 structs.extend(map(decode, remaining))  # What came before a failure stays in the list.
                 break
-            except (*_UNDECODABLE, _Refused):
+            except (*UNDECODABLE, RefusedError):
                 position += len(structs) - before
             found, refused = self._take_apart(values[position])
             structs += found.values()
@@ -87,55 +87,55 @@ class EventDecoder(Generic[Event]):
         return Events(structs, *_positions(len(values), irregular))
 
     def _one_within_limits(self, value: bytes) -> Event:
-        _check_limits(value)
+        check_limits(value)
         return self._one(value)
 
     def _take_apart(self, value: bytes) -> tuple[dict[int, Event], dict[int, tuple[str, str]]]:
         """A record's events and its rejections, by their place in it."""
         found, refused = {}, {}
         try:
-            _check_limits(value)
+            check_limits(value)
             try:
                 if len(events := self._many(value)) <= MAX_EVENTS_PER_RECORD:
                     return dict(enumerate(events)), {}
-            except _UNDECODABLE:
+            except UNDECODABLE:
                 pass
             elements = _elements(value)
-        except _Refused as refusal:
+        except RefusedError as refusal:
             return {}, {0: refusal.args}
         for index, element in enumerate(elements):
             try:
                 found[index] = self._field_by_field(element)
-            except _Refused as refusal:
+            except RefusedError as refusal:
                 refused[index] = refusal.args
         return found, refused
 
     def _field_by_field(self, element: msgspec.Raw) -> Event:
         try:
             members = _MEMBERS.decode(element)
-        except _UNDECODABLE:
-            raise _Refused("malformed", f"an event must be a JSON object in UTF-8, not {_quote(element)}") from None
+        except UNDECODABLE:
+            raise RefusedError("malformed", f"an event must be a JSON object in UTF-8, not {_quote(element)}") from None
         given = {}
         for field, decode in self._fields:
             raw, rule = members.get(field.encode_name), self._rules[field.name]
             if raw is None:
                 if field.required:
-                    raise _Refused(
+                    raise RefusedError(
                         "missing_field", f"`{field.encode_name}` is missing; the fields are {list(members)[:20]}"
                     )
                 continue
             try:
                 given[field.name] = decode(raw)
-            except _UNDECODABLE:
+            except UNDECODABLE:
                 if field.required or (rule.reason and _quote(raw).strip('" ').lower() not in BLANKS):
-                    raise _Refused(
+                    raise RefusedError(
                         rule.reason, f"`{field.encode_name}` is {_quote(raw)}, not {rule.expected}"
                     ) from None
         return self._shape(**given)
 
 
-def _decoder(shape: Any) -> Callable[[Any], Any]:
-    return msgspec.json.Decoder(shape, strict=False, float_hook=str).decode
+def json_decoder(shape: Any, strict: bool = False) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(shape, strict=strict, float_hook=str).decode
 
 
 def _quote(raw: msgspec.Raw) -> str:
@@ -147,21 +147,34 @@ def split_record(value: bytes) -> list[bytes]:
     return list(map(bytes, _elements(value)))
 
 
-def _elements(value: bytes) -> list[msgspec.Raw]:
+def without_non_finite(value: bytes) -> bytes:
     if b"NaN" in value or b"Infinity" in value:  # Not JSON, but Python's own encoder writes them.
-        value = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", value)
+        return _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", value)
+    return value
+
+
+def not_json(value: bytes, error: Exception) -> RefusedError:
+    return RefusedError("malformed", f"not JSON: {error}" if value else "the record is empty")
+
+
+def too_many_events() -> RefusedError:
+    return RefusedError("too_large", f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
+
+
+def _elements(value: bytes) -> list[msgspec.Raw]:
+    value = without_non_finite(value)
     try:
         is_array = value.lstrip().startswith(b"[")
         elements = _ELEMENTS.decode(value) if is_array else [msgspec.json.decode(value, type=msgspec.Raw)]
-    except _UNDECODABLE as error:
-        raise _Refused("malformed", f"not JSON: {error}" if value else "the record is empty") from None
+    except UNDECODABLE as error:
+        raise not_json(value, error) from None
     if len(elements) > MAX_EVENTS_PER_RECORD:
-        raise _Refused("too_large", f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
+        raise too_many_events()
     return elements
 
 
-def _plainly_within_limits(values: Sequence[bytes]) -> bool:
-    """True only if `_check_limits` would pass every record that is valid JSON."""
+def plainly_within_limits(values: Sequence[bytes]) -> bool:
+    """True only if `check_limits` would pass every record that is valid JSON."""
     longest = max(map(len, values), default=0)
     if longest <= 2 * MAX_NESTING:
         return True
@@ -177,14 +190,14 @@ def _plainly_within_limits(values: Sequence[bytes]) -> bool:
     )
 
 
-def _check_limits(value: bytes) -> None:
+def check_limits(value: bytes) -> None:
     if len(value) > MAX_RECORD_BYTES:
-        raise _Refused("too_large", f"the record is longer than {MAX_RECORD_BYTES:,} bytes")
+        raise RefusedError("too_large", f"the record is longer than {MAX_RECORD_BYTES:,} bytes")
     if value.count(b"[") + value.count(b"{") > MAX_NESTING:
         brackets = _STRINGS.sub(b"", value).translate(None, _NOT_BRACKETS)
         steps: Iterable[int] = (1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_NESTING for depth in accumulate(steps)):
-            raise _Refused("too_large", f"the record is nested more than {MAX_NESTING} deep")
+            raise RefusedError("too_large", f"the record is nested more than {MAX_NESTING} deep")
 
 
 def _positions(count: int, irregular: dict[int, list[int]]) -> tuple[Ints, Ints]:

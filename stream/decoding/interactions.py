@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import Meta
 
 from state.arrays import Ints
-from stream.decoding.events import EventDecoder, Fields, Rule
+from stream.decoding.events import Fields, Rule
 from stream.decoding.ids import KEY_RULE, Key
+from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
 from stream.records import Outputs, Records
@@ -74,7 +75,8 @@ class InteractionDecoder:
         if scope:
             field = "scope", Key, msgspec.field(name=scope)
             shape = msgspec.defstruct("Scoped", [field], bases=(Interaction,), kw_only=True, gc=False)
-        self._events, self._times, self._scoped = EventDecoder(shape, _RULES), TimeReader(settings), bool(scope)
+        self._events = event_decoder(shape, _RULES, settings)
+        self._times, self._scoped = TimeReader(settings), bool(scope)
 
     def decode(self, records: Records, outputs: Outputs) -> Decoded:
         found = self._events.decode(records, outputs)

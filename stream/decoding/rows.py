@@ -15,8 +15,9 @@ from msgspec import Meta
 from learners.supervised.encoding import MAX_WORDS, Inputs
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Bools, Floats, Floats2, Ints, Ints2
-from stream.decoding.events import BLANKS, EventDecoder, Fields, Rule
+from stream.decoding.events import BLANKS, Fields, Rule
 from stream.decoding.ids import KEY_RULE, MAX_KEY_CHARACTERS, EventId, Key
+from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
 from stream.records import Kind, Outputs, Records
@@ -87,7 +88,7 @@ class RowDecoder:
             for name, (kind, _, default) in kinds.items()
         ]
         rules = {self._slots[name]: rule for name, (_, rule, _) in kinds.items()}
-        self._events = EventDecoder(msgspec.defstruct("Row", fields, gc=False), rules)
+        self._events = event_decoder(msgspec.defstruct("Row", fields, gc=False), rules, reading)
 
     def decode(self, records: Records, outputs: Outputs) -> Rows:
         settings, found = self._settings, self._events.decode(records, outputs)

@@ -32,6 +32,10 @@ _MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER N
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 
 
+class _Microseconds(int):
+    """A time that is already read, to which the input's unit and format don't apply."""
+
+
 class TimeReader:
     def __init__(self, settings: InputSettings) -> None:
         self._unit_ns = _NANOSECONDS.get(settings.time_unit)
@@ -58,11 +62,29 @@ class TimeReader:
             time_us = self._from_text(value)
         elif type(value) is int:
             time_us = self._from_text(str(value)) if self._format else value * self._scale(value) // 1000
+        elif type(value) is _Microseconds:
+            time_us = int(value)
+        elif value is None:
+            raise ValueError("so the event has no time (and in a file there is no record time to stand in)")
         else:
             raise ValueError("which is not a time")
         if not EARLIEST_US <= time_us < LATEST_US:
             raise ValueError("which is not between the years 1700 and 2200")
         return time_us
+
+    @staticmethod
+    def of_record(time_ms: int | None) -> int | None:
+        return None if time_ms is None else _Microseconds(time_ms * 1000)
+
+    def shifted(self, offset_us: int, dates_only: bool, value: Any) -> Any:
+        """Later by the clock on the wall. What can't be read is left for `column` to explain."""
+        try:
+            moment = (_EPOCH + self.read(value) * _MICROSECOND).astimezone(self._zone)
+            if dates_only and ":" in str(value):
+                return value
+            return _Microseconds((moment + offset_us * _MICROSECOND - _EPOCH) // _MICROSECOND)
+        except (ValueError, OverflowError):
+            return value
 
     def _scale(self, number: int | Decimal) -> int:
         size = abs(int(number))

@@ -24,6 +24,7 @@ class Tally:
     predictions: int = 0
     drift_records: int = 0
     alarms: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Rejection] = field(default_factory=dict)
     """The first rejection for each reason."""
@@ -33,6 +34,7 @@ class Tally:
         self.predictions += len(outputs.predictions)
         self.drift_records += len(outputs.drift)
         self.alarms.update(outputs.alarms)
+        self.skipped.update(outputs.skipped)
         for rejection in outputs.rejected:
             self.rejected[rejection.reason] += 1
             self.examples.setdefault(rejection.reason, rejection)
@@ -62,6 +64,8 @@ class Tally:
             "accepted": self.accepted,
             "rejected": self.rejected.total(),
             "rejected_by_reason": dict(sorted(self.rejected.items())),
+            "skipped": self.skipped.total(),
+            "skipped_by_reason": dict(sorted(self.skipped.items())),
             "predictions": self.predictions,
             "drift_records": self.drift_records,
             "alarms": dict(sorted(self.alarms.items())),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from state.checkpoint import seal, unseal
-from stream.records import Origin, Records
+from stream.records import Origin, Records, Share
 
 _MAX_BYTES = 400_000
 _OVERHEAD_BYTES = 300
@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     time_ms: int
     value: bytes
     origin: Origin
+    share: Share | None = None
 
 
 class _Envelope(msgspec.Struct, array_like=True):
@@ -28,6 +29,7 @@ class _Envelope(msgspec.Struct, array_like=True):
     times_ms: Sequence[int]
     values: Sequence[bytes]
     origins: Sequence[Origin]
+    shares: Sequence[Share | None]
 
 
 _decode = msgspec.msgpack.Decoder(_Envelope).decode
@@ -37,6 +39,7 @@ def pack(entries: Sequence[Entry], backlog: bool) -> Iterator[bytes]:
     start = size = 0
     for stop, entry in enumerate(entries, 1):
         size += len(entry.value) + len(entry.key or b"") + _OVERHEAD_BYTES
+        size += 3 * len(entry.share.indexes) if entry.share else 0
         if stop == len(entries) or size + len(entries[stop].value) > _MAX_BYTES:
             kinds, *columns = zip(*entries[start:stop], strict=True)
             yield seal(msgspec.msgpack.encode(_Envelope(backlog, bytes(kinds), *columns)))
@@ -57,4 +60,5 @@ def unpack(messages: Records) -> Records:
         b"".join(envelope.kinds for envelope in envelopes),
         list(chain(*(envelope.origins for envelope in envelopes))),
         max((offset + 1 for offset, envelope in placed if envelope.backlog), default=0),
+        list(chain(*(envelope.shares for envelope in envelopes))),
     )

@@ -82,6 +82,8 @@ def _partition_readings(partition: Partition, now: float) -> Iterator[Reading]:
     yield Reading("predictions_total", "Predictions published.", {}, counts.predictions)
     for reason, count in counts.rejected.items():
         yield Reading("rejected_total", "Events rejected.", {"reason": reason}, count)
+    for reason, count in counts.skipped.items():
+        yield Reading("skipped_total", "Messages that the mapping passes over.", {"reason": reason}, count)
     for watched, count in counts.alarms.items():
         yield Reading("drift_alarms_total", "Drift alarms raised.", {"watched": watched}, count)
     yield from _progress_readings(bool(partition.live) and not partition.held, partition.stopped, partition.lag)

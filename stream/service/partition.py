@@ -23,12 +23,14 @@ class Counts:
     predictions: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     alarms: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
 
     def add(self, outputs: Outputs) -> None:
         self.events += outputs.accepted
         self.predictions += len(outputs.predictions)
         self.rejected.update(rejection.reason for rejection in outputs.rejected)
         self.alarms.update(outputs.alarms)
+        self.skipped.update(outputs.skipped)
 
 
 @dataclass
