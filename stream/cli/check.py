@@ -7,15 +7,20 @@ from typing import Any
 
 import msgspec
 
-from state.errors import DriftlineError
+from state.errors import DriftlineError, UsageError
+from stream.cli.suggest import suggestion_for
 from stream.cli.terminal import printable
 from stream.config import Config, PipelineConfig, load_config
 from stream.files import read_records
+from stream.files.lines import check_readable
+from stream.files.unpack import read_chunks
 from stream.records import Outputs, Records
 from stream.replay.tally import Tally
+from stream.settings import Definition
 from stream.task import Task
 
 _SHOWN_EVENTS = 5
+_HEAD_BYTES = 1 << 16
 
 
 def check_input(path: Path, file: Path | None, name: str | None, count: int) -> None:
@@ -25,41 +30,67 @@ def check_input(path: Path, file: Path | None, name: str | None, count: int) -> 
     for pipeline in pipelines:
         _show(f"Pipeline {pipeline.name}: {pipeline.definition.kind} {_json(pipeline.definition.given)}")
         if file:
-            _examine(pipeline, read_records([file], pipeline.definition), str(file), count)
+            _examine_file(pipeline, file, count)
         else:
             _examine_topic(config, pipeline, count)
+
+
+def _examine_file(pipeline: PipelineConfig, file: Path, count: int) -> None:
+    def sample(definition: Definition) -> list[Records]:
+        return _first(read_records([file], definition, as_written=True), count)
+
+    check_readable(file)
+    try:
+        _examine(pipeline, sample(pipeline.definition), str(file))
+    except UsageError:
+        if file.is_file():  # A pipe can't be read twice.
+            lines = next(read_chunks(str(file), _HEAD_BYTES, None), b"").splitlines()
+            _show(suggestion_for(pipeline.definition, sample, lines))
+        raise
+
+
+def _first(batches: Iterable[Records], count: int) -> list[Records]:
+    taken = []
+    for batch in batches:
+        taken.append(batch[:count])
+        if (count := count - len(batch)) <= 0:
+            break
+    return taken
 
 
 def _examine_topic(config: Config, pipeline: PipelineConfig, count: int) -> None:
     from stream.kafka.tools import recent_records
 
     try:
-        batches = recent_records(config, pipeline, count)
+        batches = _first(recent_records(config, pipeline, count), count)
     except DriftlineError as error:
         _show(f"Its messages were not checked: {error}")
         _show("To check a file instead: driftline check CONFIG FILE")
-    else:
-        _examine(pipeline, batches, f"the topic {pipeline.topic}", count)
+        return
+    try:
+        _examine(pipeline, batches, f"the topic {pipeline.topic}")
+    except UsageError:
+        _show(suggestion_for(pipeline.definition, lambda _: batches, batches[0].values))
+        raise
 
 
-def _examine(pipeline: PipelineConfig, batches: Iterable[Records], source: str, count: int) -> None:
+def _examine(pipeline: PipelineConfig, batches: list[Records], source: str) -> None:
     understand = Task(pipeline.definition).pipeline.understand
-    tally, examined = Tally(), 0
+    tally, examined = Tally(), sum(map(len, batches))
     events: list[dict[str, Any]] = []
-    for batch in batches:
-        records, outputs = batch[: count - examined], Outputs()
+    for records in batches:
+        outputs = Outputs()
         found = understand(records, outputs)
         outputs.accepted = len(found)
         outputs.rejected.sort(key=lambda rejection: (rejection.offset, rejection.index))
         tally.add(outputs)
         events += found[: _SHOWN_EVENTS - len(events)]
-        examined += len(records)
-        if examined >= count:
-            break
     rejected = tally.rejected.total()
     _show(f"In {examined:,} records of {source}: {tally.accepted:,} events understood, {rejected:,} rejected.")
     for event in events:
         _show(f"  {_written_time(event)}{_json({name: value for name, value in event.items() if value is not None})}")
+    for reason, number in tally.skipped.most_common():
+        _show(f"  skipped {number:,} as {reason}")
     for reason, _ in tally.rejected.most_common():
         _show(f"  rejected {tally.describe(reason)}")
         _show(f"    {tally.examples[reason].content[:200]}")
