@@ -84,6 +84,8 @@ def _guess(fields: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     guess = {}
     for field in fields:
         spellings = [field.replace("_", "").casefold(), *_SYNONYMS.get(field, "").split()]
+        if field == "ts":
+            spellings += [letters for letters in by_letters if letters.endswith(("time", "date", "timestamp"))]
         if (name := next((by_letters[one] for one in spellings if one in by_letters), field)) != field:
             guess[field] = name
     return guess
