@@ -61,7 +61,7 @@ def test_the_record_supplies_time_and_key_whatever_the_unit():
     records.keys, records.times_ms, outputs = [b"key"] * 3, [MS, MS, -1], Outputs()
     ticks = decoder.decode(records, outputs)
     assert (ticks.ts_us.tolist(), ticks.symbol) == ([MS * 1000, 5_000_000], ["key", "own"])
-    assert "`$time`" in outputs.rejected[0].detail
+    assert "no record time" in outputs.rejected[0].detail
 
 
 def test_what_a_scale_cannot_read_is_never_taken_unscaled():
@@ -85,7 +85,8 @@ def test_given_settings_override_the_preset():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_stored_settings_never_read_the_preset_again(preset, monkeypatch):
-    definition = Definition.of(PRESETS[preset][-1], {"input": {"preset": preset}})
+    needed = {"bar": "1d"} if "risk" in PRESETS[preset] else {}
+    definition = Definition.of(PRESETS[preset][-1], {"input": {"preset": preset}, **needed})
     wanted = settings(preset=preset)
     monkeypatch.delattr(settings_module, "read_preset")
     assert definition.settings().input == wanted

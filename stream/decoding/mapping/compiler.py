@@ -94,7 +94,8 @@ class Compiler:
             other = f"message = {self._bind(root.struct())}"
         else:
             other = f"return {self._bind(_several)}(apply, message, time, key)"
-        top.add(f"if not isinstance(message, {self._bind(root.struct)}):", [other])
+        struct = self._bind(root.struct)
+        top.add(f"if type(message) is not {struct} and not isinstance(message, {struct}):", [other])
         return kind
 
     def _choose(self, blocks: list[_Block], rules: list[MappingRule], deliver: str) -> None:
@@ -142,7 +143,7 @@ class Compiler:
                 other = f"{value} is not None and {self._bind(values.among)}({value}, {wanted})"
                 test = f"({value} in {wanted} if type({value}) is str else {other})"
             else:
-                test = f"({value} is not None and {value} != '')"
+                test = _present(value)
             tests.append(self._let(blocks[-1 - up], test) if up else test)
         return " and ".join(tests) or "True"
 
@@ -166,7 +167,7 @@ class Compiler:
         if source.join:
             value = f"{self._bind(values.join)}({self._bind(source.separator)}, {', '.join(parts)})"
         else:
-            firsts = "".join(f"{part} if {part} is not None and {part} != '' else " for part in parts[:-1])
+            firsts = "".join(f"{part} if {_present(part)} else " for part in parts[:-1])
             value = firsts + (parts[-1] if parts else "None")
         if source.remove:
             value = f"{self._bind(values.remover(source.remove))}({value})"
@@ -227,6 +228,11 @@ class Compiler:
         return name
 
 
+def _present(variable: str) -> str:
+    """Neither null nor empty text. The truth test only spares most values the slower comparison."""
+    return f"({variable} is not None and ({variable} or {variable} != ''))"
+
+
 def _several(apply: Apply, messages: Any, time: int, key: bytes | None) -> Any:
     if type(messages) is not list:
         return Problem("malformed", f"a message must be a JSON object, not {_shown(messages)}")
@@ -235,7 +241,7 @@ def _several(apply: Apply, messages: Any, time: int, key: bytes | None) -> Any:
     found: list[Outcome] = []
     for message in messages:
         if type(message) is list:
-            outcome = Problem("malformed", "a message must be a JSON object, not an array inside an array")
+            outcome: Any = Problem("malformed", "a message must be a JSON object, not an array inside an array")
         else:
             outcome = apply(message, time, key)
         found += outcome if type(outcome) is list else [outcome]

@@ -28,7 +28,7 @@ from stream.decoding.settings import InputSettings
 from stream.records import MAX_RECORD_BYTES, Outputs, Records
 
 MAX_MAPPED_BYTES = 4 * MAX_RECORD_BYTES
-_CHUNK = 512
+_CHUNK = 256
 """Records at a time: few enough for their passing objects to stay in the processor's cache."""
 
 

@@ -100,7 +100,8 @@ def columns_of(rules: Sequence[MappingRule], fields: Fields, named: Container[st
     tested = [path for rule in rules if not rule.each for path in rule.tested()]
     tables = []
     for rule in rules:
-        known, required, numbers = [*tested], [*rule.tested()], []
+        known, required = [*tested], [*rule.tested()]
+        numbers: list[str] = []
         for name in filter(rule.fields.__contains__, fields.known):
             source = as_source(rule.fields[name])
             known += source.paths()
