@@ -1,7 +1,7 @@
 """The commands that need no server."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -41,11 +41,15 @@ def check(
 def replay(
     config: ConfigPath,
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="JSON Lines or CSV, plain or .gz; - is standard input.")
+        list[Path],
+        typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet, compressed or not; - is standard input."),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write predictions, drift, rejections and the summary here.")
     ] = None,
+    output_format: Annotated[
+        Literal["jsonl", "parquet"], typer.Option("--format", help="Of the files in --out.")
+    ] = "jsonl",
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Resume from this folder, and save to it.")] = None,
     pipeline: PipelineName = None,
     report: Annotated[
@@ -71,6 +75,7 @@ def replay(
 
     if report is None and (holdout or fee_bps or trades):
         raise UsageError("--holdout, --fee-bps and --trades shape the report: add --report FILE.html.")
-    replay_files(
-        config, files, out, state, pipeline, ReportRequest(report, holdout, fee_bps, trades) if report else None
-    )
+    if output_format == "parquet" and out is None:
+        raise UsageError("--format parquet writes files: add --out DIR.")
+    request = ReportRequest(report, holdout, fee_bps, trades) if report else None
+    replay_files(config, files, out, state, pipeline, request, parquet=output_format == "parquet")

@@ -30,6 +30,7 @@ def replay_files(
     state: Path | None,
     pipeline: str | None,
     report: ReportRequest | None,
+    parquet: bool = False,
 ) -> None:
     definition = load_config(config).pipeline(pipeline).definition
     if state:
@@ -42,13 +43,13 @@ def replay_files(
         store = stack.enter_context(_claimed(state)) if state else None
         stored = _stored_task(store, definition) if store else None
         task = stored or Task(definition)
-        folder = stack.enter_context(OutputFolder(out, files, staged=bool(stored))) if out else None
+        folder = stack.enter_context(OutputFolder(out, files, bool(stored), parquet)) if out else None
         observer = report.observer(task, [config, *files]) if report else None
         replay = Replay(task, folder.publish if folder else _print_predictions, observer)
         gc.freeze()
         try:
             with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
-                replay.run(read_records(files, task.definition, on_read), final=store is None)
+                replay.run(read_records(files, task.definition, on_read, task.pipeline.route), final=store is None)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
             if store:
@@ -56,7 +57,7 @@ def replay_files(
             return
         summary = replay.summary()
         if folder:
-            folder.write_summary(summary)
+            folder.finish(summary)
         replay.tally.require_mostly_accepted()
         subject = f"{task.definition.kind} on {', '.join(path.name for path in files)}"
         verdict = report.write(observer, subject, replay.tally) if report and observer else None
@@ -96,7 +97,7 @@ def _claimed(folder: Path) -> Iterator[FolderStore]:
 def _stored_task(store: FolderStore, wanted: Definition) -> Task | None:
     checkpoint = store.load()
     try:
-        task = Task.restore(checkpoint, wanted) if checkpoint else None
+        task = Task.restore(checkpoint, wanted, any_input=True) if checkpoint else None
     except SettingsChangedError as error:
         raise UsageError(f"{error}. Change it back to resume {store.folder}, or give --state a new folder.") from None
     if task:  # An export's place in its topic means nothing among line numbers.

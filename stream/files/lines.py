@@ -1,26 +1,20 @@
 """A file or a pipe, as blocks of whole lines, in bounded memory."""
 
 import codecs
-import gzip
-import io
-import sys
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from state.errors import UsageError
+from stream.files.unpack import STANDARD_INPUT
 from stream.records import MAX_RECORD_BYTES, Records
 
-STANDARD_INPUT = "-"
 BLOCK_BYTES = 1 << 19
 _OTHER_FORMATS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a spreadsheet or a zip archive: save or unpack it as CSV",
-    (b"PAR1",): "is Parquet: write it as CSV, or pass its data frame to stream.replay.replay_frame",
-    (b"\x1f\x8b",): "is compressed: unpack it, or give it a name that ends in .gz",
+    (b"\xd0\xcf\x11\xe0",): "is a spreadsheet: save it as CSV",
+    (b"PK\x03\x04", b"\x1f\x8b"): "is compressed twice: unpack it",
 }
 
 
@@ -42,10 +36,10 @@ def check_readable(path: Path | str) -> str:
     return name
 
 
-def read_lines(name: str, on_read: Callable[[int], object] | None = None) -> Iterator[Lines]:
+def split_lines(name: str, chunks: Iterable[bytes]) -> Iterator[Lines]:
     """Whatever has arrived, without waiting for more. A line too long for a record is cut, but stays too long."""
     number, unfinished = 1, b""
-    for chunk in _chunks(name, on_read):
+    for chunk in chunks:
         text = unfinished + chunk
         # A carriage return at the very end may be half of a line break.
         end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
@@ -68,17 +62,3 @@ def _split(name: str, text: bytes, number: int) -> list[bytes]:
     if codecs.BOM_UTF8[:1] in text:  # Files that were joined keep a mark at each seam.
         return [line.removeprefix(codecs.BOM_UTF8) for line in lines]
     return lines
-
-
-def _chunks(name: str, on_read: Callable[[int], object] | None) -> Iterator[bytes]:
-    try:
-        with nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as opened:
-            file, told = cast(io.BufferedReader, opened), 0
-            read = gzip.GzipFile(fileobj=file).read if name.lower().endswith(".gz") else file.read1
-            while chunk := read(BLOCK_BYTES):
-                yield chunk
-                if on_read and file.seekable():
-                    on_read(file.tell() - told)
-                    told = file.tell()
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(f"can't read {name}: {getattr(error, 'strerror', None) or error}") from None

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from stream.records import Kind, Records
 
+AS_LEARNED = b'{"driftline":"as_learned"}\n'
+"""A first line that keeps a file from being sorted."""
 _MARK = b'{"driftline":"clock",'
 _CLOCK_LINE = re.compile(re.escape(_MARK) + rb'"ts_us":-?[1-9]\d{0,17},"final":false}')
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")

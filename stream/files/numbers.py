@@ -14,6 +14,8 @@ _PLAIN = msgspec.json.Decoder(list[float])
 _ENOUGH_VOTES = 100
 _CURRENCY = "$€£¥₹ \u00a0\u202f"
 _GROUPING = " '\u2019\u00a0\u202f"
+_AS_ASCII = {0x2212: "-"} | {ord(letter) + 0xFEE0: letter for letter in "0123456789.,+-"}  # Full-width forms.
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-|-([$€£¥₹].+)")
 _SPELLINGS = {
     mark: re.compile(
         rf"(?P<sign>[-+]?)(?=[{mark}]?\d)(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+"
@@ -66,7 +68,10 @@ def _plain(column: list[str]) -> bool:
 
 
 def _respelled(cell: str, mark: str) -> str | None:
-    match = _SPELLINGS[mark].fullmatch(cell.strip(_CURRENCY).replace("\u2212", "-"))
+    text = cell.strip(_CURRENCY) if cell.isascii() else cell.strip(_CURRENCY).translate(_AS_ASCII)
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + negative[negative.lastindex or 0].strip(_CURRENCY)
+    match = _SPELLINGS[mark].fullmatch(text)
     if not match:
         return None
     sign, whole, fraction, exponent = match.groups("")

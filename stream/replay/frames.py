@@ -1,8 +1,8 @@
 """A config replayed over a polars or pandas data frame."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ import msgspec
 
 from state.errors import UsageError
 from stream.config import load_config, parse_config
-from stream.decoding.events import Fields
-from stream.files.header import field_names
-from stream.records import Outputs, Records
+from stream.files import STANDARD_INPUT
+from stream.files.layout import Expected, Group, Layout
+from stream.files.order import Source, in_time_order
+from stream.files.tables import frame_records, polars_lines, table_layout
+from stream.records import Outputs
 from stream.replay.run import Replay
 from stream.task import Task
 
-_BATCH_ROWS = 5000
 _SOURCE = "frame"
 
 
@@ -32,7 +33,7 @@ class Replayed:
 
 
 def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str | None = None) -> Replayed:
-    """Predict and learn from each row in order. `config` is a TOML file's path, or its content as a dict."""
+    """Predict and learn from each row in time order. `config` is a TOML file's path, or its content as a dict."""
     import polars
 
     pandas = sys.modules.get("pandas")
@@ -42,8 +43,17 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     chosen = (parse_config(config) if isinstance(config, dict) else load_config(config)).pipeline(pipeline)
     batches: list[Outputs] = []
     replay = Replay(Task(chosen.definition), batches.append)
-    fields = chosen.definition.fields()
-    replay.run(_pandas_records(frame, fields) if from_pandas else _polars_records(frame.lazy().collect(), fields))
+    if from_pandas:
+        frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
+    else:
+        frame = frame.lazy().collect()
+    settings = chosen.definition.settings().input
+    nameless = Expected(STANDARD_INPUT, settings, chosen.definition.fields())
+    layout = table_layout(list(map(str, frame.columns)), nameless, "the frame")
+    read = partial(frame_records, frame, layout, _SOURCE, 0, lines=_pandas_lines if from_pandas else polars_lines)
+    sample = None if settings.order == "file" else partial(read, sample=True)
+    source = Source(_SOURCE, partial(read, sample=False), sample)
+    replay.run(in_time_order([source], replay.task.pipeline.route, always=settings.order == "time"))
     replay.tally.require_mostly_accepted()
 
     def table(stream: str) -> Any:
@@ -59,17 +69,13 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     return Replayed(table("predictions"), table("drift"), table("rejected"), replay.summary())
 
 
-def _polars_records(frame: Any, fields: Fields) -> Iterator[Records]:
-    frame = frame.rename(dict(zip(frame.columns, field_names(frame.columns, fields, _SOURCE), strict=True)))
-    for start in range(0, len(frame), _BATCH_ROWS):
-        yield Records.of(frame.slice(start, _BATCH_ROWS).write_ndjson().encode().splitlines(), _SOURCE, start)
-
-
-def _pandas_records(frame: Any, fields: Fields) -> Iterator[Records]:
-    frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
-    names = field_names(map(str, frame.columns), fields, _SOURCE)
+def _pandas_lines(frame: Any, rows: Any, layout: Layout, group: Group) -> list[bytes | None]:
     encode = msgspec.json.Encoder(enc_hook=lambda value: value.item() if hasattr(value, "item") else str(value)).encode
-    for start in range(0, len(frame), _BATCH_ROWS):
-        part = frame.iloc[start : start + _BATCH_ROWS]
-        rows = part.astype(object).where(part.notna(), None).to_numpy().tolist()
-        yield Records.of([encode(dict(zip(names, row, strict=True))) for row in rows], _SOURCE, start)
+    part, names = frame.iloc[rows, group.places], [layout.names[place] for place in group.places]
+    symbol, several = {"symbol": group.symbol} if group.symbol else {}, len(layout.groups) > 1
+    return [
+        None
+        if several and all(cell is None for cell in row[1:])
+        else encode(dict(zip(names, row, strict=True)) | symbol)
+        for row in part.astype(object).where(part.notna(), None).to_numpy().tolist()
+    ]

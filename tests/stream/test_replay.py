@@ -102,3 +102,12 @@ def test_the_demo_alarms_and_its_next_steps_work(driftline):
     for verb in ("check", "replay"):
         [line] = [line for line in shown.splitlines() if f" {verb} " in line]
         assert driftline(line[line.index(f" {verb} ") :])[0] == 0
+
+
+def test_parquet_in_and_out_equal_json_lines(driftline):
+    expected = polars.read_ndjson(io.StringIO(driftline("replay c.toml all.jsonl")[1]), infer_schema_length=None)
+    newest_first = polars.read_ndjson("all.jsonl").sort("ts", descending=True, maintain_order=True)
+    newest_first.write_parquet("all.parquet")
+    assert driftline("replay c.toml all.parquet --out o --format parquet")[0] == 0
+    assert polars.read_parquet("o/predictions.parquet").to_dicts() == expected.to_dicts()
+    assert replay_frame("c.toml", newest_first).predictions.to_dicts() == expected.to_dicts()
