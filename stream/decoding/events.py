@@ -24,6 +24,7 @@ _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 _STRINGS = re.compile(_STRING, re.DOTALL)
 _STRING_OR_NON_FINITE = re.compile(rb"(%b)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_STRUCTURE = bytes(set(_NOT_BRACKETS) - set(b'"'))
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -67,7 +68,7 @@ class EventDecoder(Generic[Event]):
 
     def decode(self, records: Records, outputs: Outputs) -> Events[Event]:
         values = records.values
-        decode = self._one if plainly_within_limits(values) else self._one_within_limits
+        decode = self._one if _plainly_within_limits(values) else self._one_within_limits
         structs: list[Event] = []
         irregular: dict[int, list[int]] = {}
         remaining, position = iter(values), 0
@@ -173,7 +174,7 @@ def _elements(value: bytes) -> list[msgspec.Raw]:
     return elements
 
 
-def plainly_within_limits(values: Sequence[bytes]) -> bool:
+def _plainly_within_limits(values: Sequence[bytes]) -> bool:
     """True only if `check_limits` would pass every record that is valid JSON."""
     longest = max(map(len, values), default=0)
     if longest <= 2 * MAX_NESTING:
@@ -190,11 +191,24 @@ def plainly_within_limits(values: Sequence[bytes]) -> bool:
     )
 
 
+def doubtful(values: Sequence[bytes]) -> list[int]:
+    """The positions of the only records that `check_limits` could refuse."""
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    ends = lengths.cumsum()
+    openings = np.flatnonzero(np.frombuffer(b"".join(values), np.uint8) | 0x20 == ord("{"))  # Or "[".
+    counts = openings.searchsorted(ends) - openings.searchsorted(ends - lengths)
+    return np.flatnonzero((counts > MAX_NESTING) | (lengths > MAX_RECORD_BYTES)).tolist()
+
+
 def check_limits(value: bytes) -> None:
     if len(value) > MAX_RECORD_BYTES:
         raise RefusedError("too_large", f"the record is longer than {MAX_RECORD_BYTES:,} bytes")
     if value.count(b"[") + value.count(b"{") > MAX_NESTING:
-        brackets = _STRINGS.sub(b"", value).translate(None, _NOT_BRACKETS)
+        # Without escapes, dropping quotes in pairs leaves every bracket inside or outside a string as it was.
+        outline = value if b"\\" in value else value.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+        brackets = _STRINGS.sub(b"", outline).translate(None, _NOT_BRACKETS)
+        if len(brackets.replace(b"[]", b"")) < MAX_NESTING:  # As in an order book: wide, not deep.
+            return
         steps: Iterable[int] = (1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_NESTING for depth in accumulate(steps)):
             raise RefusedError("too_large", f"the record is nested more than {MAX_NESTING} deep")

@@ -1,6 +1,6 @@
 """Records of another shape to the same structs that `EventDecoder` gives."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, compress, repeat
 from operator import is_
 from typing import Any
@@ -18,8 +18,8 @@ from stream.decoding.events import (
     RefusedError,
     Rule,
     check_limits,
+    doubtful,
     not_json,
-    plainly_within_limits,
     without_non_finite,
 )
 from stream.decoding.mapping.compiler import Compiler, Outcome, Problem
@@ -28,7 +28,7 @@ from stream.decoding.settings import InputSettings
 from stream.records import MAX_RECORD_BYTES, Outputs, Records
 
 MAX_MAPPED_BYTES = 4 * MAX_RECORD_BYTES
-_CHUNK = 256
+_CHUNK = 512
 """Records at a time: few enough for their passing objects to stay in the processor's cache."""
 
 
@@ -87,23 +87,21 @@ class MappedDecoder(EventDecoder[Event]):
         return Events(structs, record[kept], index[kept])
 
     def _outcomes(self, records: Records) -> list[Any]:
-        parse: Callable[[bytes], Any] = self._parse if plainly_within_limits(records.values) else self._parse_checked
-        remaining = map(self._apply, map(parse, records.values), records.times_ms, records.keys)
+        values = list(records.values)
+        for place in doubtful(values):
+            try:
+                check_limits(values[place])
+            except RefusedError:
+                values[place] = b""  # It fails unread, and the second try says why.
         outcomes: list[Any] = []
         while True:
-            try:
-                outcomes.extend(remaining)  # What came before a failure stays in the list.
+            done = len(outcomes)
+            messages = map(self._parse, values[done:])
+            try:  # What came before a failure stays in the list.
+                outcomes.extend(map(self._apply, messages, records.times_ms[done:], records.keys[done:]))
                 return outcomes
             except (*UNDECODABLE, RefusedError):
                 outcomes.append(self._second_try(records, len(outcomes)))
-            rest = len(outcomes)
-            remaining = map(
-                self._apply, map(parse, records.values[rest:]), records.times_ms[rest:], records.keys[rest:]
-            )
-
-    def _parse_checked(self, value: bytes) -> Any:
-        check_limits(value)
-        return self._parse(value)
 
     def _second_try(self, records: Records, place: int) -> Any:
         value = records.values[place]
