@@ -6,7 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-_RECEIVED = re.compile(rb"(\d+(?:\.\d+)?):? \{(.*\S)\s*")
+import msgspec
+
+_RECEIVED = re.compile(rb"(\d+(?:\.\d+)?):? (\{.*\S)\s*")
 
 
 def messages(capture: Path) -> Iterator[bytes]:
@@ -14,7 +16,9 @@ def messages(capture: Path) -> Iterator[bytes]:
     with gzip.open(capture) as lines:
         for line in lines:
             if match := _RECEIVED.fullmatch(line):
-                yield b'{"received":"%b",%b\n' % match.groups()
+                message = msgspec.json.decode(match[2])
+                message.get("data", message)["received"] = match[1].decode()
+                yield msgspec.json.encode(message) + b"\n"
 
 
 if __name__ == "__main__":

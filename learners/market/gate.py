@@ -37,6 +37,7 @@ from state.table import Table
 
 _GAP_WAITS = 8.0  # A gap is this many typical waits,
 _SHORTEST_GAP_US = 2e6  # and at least this long.
+_SKEW_US = 2_000_000  # Trades and quotes come by different paths, so one may trail the other by this much.
 _WAIT_MEMORY = 1000
 _WAITS_TO_LEARN_PACE = 8
 
@@ -49,6 +50,7 @@ _KEY = np.dtype(
         for name in (
             *("answered", "ids", "waits", *PRICE_COUNTS, *LEAP_FIELDS),
             *("clock_us", "earlier_clock_us", "opened_us", "quote_us", "gap_us", "leap_us", "leap_ticks"),
+            *("last_quote_us", "last_trade_us"),
         )
     ]
     + [(name, np.float64) for name in ("mean_wait", "mean_square_wait", "last_side", *PRICE_FIGURES)]
@@ -197,6 +199,10 @@ def _screen(
         row = rows[tick]
         key = state.key[row]
         clock_us = key["clock_us"] if key["answered"] else ts_us[tick]
+        is_quote = not math.isnan(bid[tick] + ask[tick])
+        own_us = key["last_quote_us"] if is_quote else key["last_trade_us"]
+        trails = own_us <= ts_us[tick] < clock_us <= ts_us[tick] + _SKEW_US
+        now_us = clock_us if trails else ts_us[tick]
         # With one tick a session, as in daily data, a break is the ordinary step.
         reopens = clock_us < notes.opened_us[tick] and key["earlier_clock_us"] >= key["opened_us"]
         break_us = notes.break_us[tick] if reopens else 0
@@ -205,19 +211,23 @@ def _screen(
         elif id_hash[tick] != 0 and _was_seen(state, row, id_hash[tick]):
             verdicts[tick] = DUPLICATE
         else:
-            verdicts[tick] = _judge_time(key, ts_us[tick], break_us)
+            verdicts[tick] = _judge_time(key, now_us, break_us)
         if notes.split[tick] > 0 and clock_us < notes.split_us[tick] and verdicts[tick] != DUPLICATE:
             key["split"], key["split_until_us"] = math.log(notes.split[tick]), ENDLESS_US
         if verdicts[tick] >= DUPLICATE:
             continue
         if verdicts[tick] == CLEAN:
             key["opened_us"] = notes.opened_us[tick]
+            if is_quote:
+                key["last_quote_us"] = ts_us[tick]
+            else:
+                key["last_trade_us"] = ts_us[tick]
         if id_hash[tick] != 0:
             _remember(state, row, id_hash[tick])
 
         sample = samples[count]
         count += 1
-        sample["row"], sample["tick"], sample["serial"], sample["ts_us"] = row, tick, key["answered"], ts_us[tick]
+        sample["row"], sample["tick"], sample["serial"], sample["ts_us"] = row, tick, key["answered"], now_us
         sample["role"], sample["verdict"], sample["step"] = HELD, verdicts[tick], math.nan
         sample["gap_us"], sample["gap_steps"], sample["bought"] = 0, 0.0, 0.0
         sample["bid"], sample["bid_size"] = bid[tick], bid_size[tick]
@@ -226,20 +236,19 @@ def _screen(
         sample["break_us"], sample["split"] = break_us, 0.0
         key["answered"] += 1
         mid = (bid[tick] + ask[tick]) / 2
-        quoted = not math.isnan(mid)
         if bid[tick] > ask[tick]:
             sample["verdict"] = sample["verdict"] or CROSSED_QUOTE
         elif key["split"] != 0:
-            sample["split"] = apply_split(key, mid if quoted else price[tick])
+            sample["split"] = apply_split(key, mid if is_quote else price[tick])
             flags[_DECLARED_SPLIT] += sample["split"] != 0
         if sample["verdict"] == CLEAN:
             before = key["price"]
             # Among quotes, a trade leaves the mid alone: its bounce between bid and ask is no return.
             fresh_quote = key["mid"] > 0 and ts_us[tick] - key["quote_us"] <= _longest_wait_us(key)
-            judged = mid if quoted else key["mid"] if fresh_quote else price[tick]
+            judged = mid if is_quote else key["mid"] if fresh_quote else price[tick]
             judge_price(key, judged, _typical_wait_us(key), sample)
             if sample["role"] == TRUSTED:
-                if quoted:
+                if is_quote:
                     key["mid"], key["quote_us"] = mid, ts_us[tick]
                 if before > 0 and abs(price[tick] - before) > 0:
                     key["last_side"] = 1.0 if price[tick] > before else -1.0
