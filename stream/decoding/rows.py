@@ -69,6 +69,7 @@ def row_fields(settings: SupervisedSettings) -> Fields:
 class RowDecoder:
     def __init__(self, settings: SupervisedSettings, reading: InputSettings) -> None:
         self._settings, self._times = settings, TimeReader(reading)
+        self._unfound = None if reading.mapped else _ABSENT  # A mapping gives null for what it doesn't find.
         self._timed = settings.timed_out_by_clock or any(getattr(m, "timed", False) for m in settings.models or ())
         shared = [place for place, name in enumerate(settings.columns) if name in (settings.key, settings.weight)]
         self._also_in_labels = shared if len(shared) < len(settings.features) else []
@@ -128,7 +129,7 @@ class RowDecoder:
         refuse(~is_row & ~(has_id & labelled), "missing_field", f"a label event needs `id` and `{settings.label}`")
         for event in (empty & is_row).nonzero()[0].tolist():
             values = [getattr(found.structs[event], self._slots[name]) for name in settings.features]
-            if all(value is _ABSENT for value in values):
+            if all(value is _ABSENT or value is self._unfound for value in values):
                 problems[event] = "missing_field", f"it has none of the features {list(settings.features)[:20]}"
         if settings.key:
             refuse(

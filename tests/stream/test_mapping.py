@@ -5,12 +5,14 @@ from collections import Counter
 import msgspec
 import pytest
 
+from learners.supervised.settings import SupervisedSettings
 from state.errors import UsageError
 from stream.decoding import settings as settings_module
 from stream.decoding.events import MAX_EVENTS_PER_RECORD, Fields
 from stream.decoding.interactions import InteractionDecoder, interaction_fields
 from stream.decoding.mapping.paths import parse_path
 from stream.decoding.presets import PRESETS
+from stream.decoding.rows import RowDecoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import TICK_FIELDS, TickDecoder
 from stream.kafka.placement import partition_of
@@ -106,6 +108,14 @@ def test_stored_settings_never_read_the_preset_again(preset, monkeypatch):
 def test_a_wrong_mapping_is_explained(given, cause):
     with pytest.raises((UsageError, msgspec.ValidationError), match=cause):
         read([], **given)
+
+
+def test_a_mapped_row_needs_a_feature():
+    model, outputs = SupervisedSettings(task="regression", features=("a", "b"), label="y"), Outputs()
+    decoder = RowDecoder(model, settings(fields={"a": "x.a"}))
+    rows = decoder.decode(records_of([{"x": {"a": 1.5}, "b": 2, "y": 3}, {"other": 1}]), outputs)
+    assert (rows.numbers.tolist(), rows.labels) == ([[1.5, 2]], [3])
+    assert [one.reason for one in outputs.rejected] == ["missing_field"]
 
 
 def test_source_columns():
