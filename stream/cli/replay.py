@@ -73,6 +73,8 @@ def replay_files(
         f"Accepted {tally.accepted:,} events and rejected {tally.rejected.total():,}; made {tally.predictions:,} "
         f"predictions and raised {tally.alarms.total():,} drift alarms, in {time.perf_counter() - started:.1f} s."
     )
+    for reason, count in tally.skipped.most_common():
+        say(f"  skipped {count:,} as {reason}")
     for reason, _ in tally.rejected.most_common():
         say(f"  rejected {tally.describe(reason)}")
     for line in [f"The results are in {out}."] if out else outline(summary["model"], "  "):

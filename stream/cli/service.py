@@ -77,13 +77,14 @@ def tail(
     """
     from stream.config import load_config
     from stream.encodings import connect_for
-    from stream.files.marks import as_lines
+    from stream.files.marks import AS_LEARNED, as_lines
     from stream.kafka import tools
 
     config = load_config(config_path)
     pipeline, from_start = config.pipeline(name), from_start or not follow
     with closing(connect_for(config, pipeline)) as client:
         if stream == Stream.input:
+            sys.stdout.buffer.write(AS_LEARNED)
             batches = tools.tail_input(client, pipeline, from_start, follow)
         else:
             batches = tools.tail(client, pipeline.output_topic(stream), from_start, follow)

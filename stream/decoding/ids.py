@@ -25,8 +25,9 @@ def hash_ids(ids: list[EventId]) -> Ints:
     kinds = set(map(type, ids))
     if kinds <= {type(None)}:
         return np.zeros(len(ids), np.int64)
-    if kinds == {int} and max(ids) < 2**63:  # type: ignore[type-var, operator]
-        numbers = np.fromiter(ids, np.int64, len(ids))
+    whole = [_NO_ID if one is None else one for one in ids] if type(None) in kinds else ids
+    if str not in kinds and max(whole) < 2**63:  # type: ignore[type-var, operator]
+        numbers = np.fromiter(whole, np.int64, len(ids))
     else:
         numbers = np.fromiter(map(_as_number, ids), np.int64, len(ids))
     return (numbers ^ _SIGN) * _ODD_MIXER
