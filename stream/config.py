@@ -107,6 +107,10 @@ class MetricsConfig(Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 9464
 
 
+class LogsConfig(Section, frozen=True):
+    format: Literal["plain", "json"] = "plain"
+
+
 class Wiring(Section, frozen=True):
     """The settings of a pipeline that don't affect its model."""
 
@@ -130,6 +134,7 @@ class _File(Section, frozen=True):
     kafka: KafkaConfig = KafkaConfig()
     redis: RedisConfig = RedisConfig()
     metrics: MetricsConfig = MetricsConfig()
+    logs: LogsConfig = LogsConfig()
     schema_registry: RegistryConfig = RegistryConfig()
     pipelines: dict[str, dict[str, Any]] = {}
 
@@ -178,6 +183,7 @@ class Config:
     kafka: KafkaConfig
     redis: RedisConfig
     metrics: MetricsConfig
+    logs: LogsConfig
     schema_registry: RegistryConfig
     pipelines: dict[str, PipelineConfig]
 
@@ -211,7 +217,7 @@ def parse_config(document: dict[str, Any]) -> Config:
     groups = [pipeline.group for pipeline in pipelines.values()]
     if len(set(groups)) < len(groups):
         raise UsageError("two pipelines have the same `group`: each needs its own.")
-    return Config(file.kafka, file.redis, file.metrics, file.schema_registry, pipelines)
+    return Config(file.kafka, file.redis, file.metrics, file.logs, file.schema_registry, pipelines)
 
 
 def _parse_pipeline(name: str, section: dict[str, Any]) -> PipelineConfig:

@@ -28,6 +28,10 @@ class Reading(NamedTuple):
     value: float
 
 
+def pending_labels(count: float) -> Reading:
+    return Reading("pending_labels", "Predictions that await their label.", {}, count)
+
+
 class Routes(NamedTuple):
     """For each well-formed event of a batch: where it is, when it happened, and the key of the model that needs it."""
 

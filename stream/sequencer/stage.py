@@ -54,6 +54,10 @@ class Sequencer(GroupLoop):
     def _router(self) -> Pipeline:
         return Task(self.pipeline.definition).pipeline
 
+    @property
+    def ready(self) -> bool:
+        return self.stopped is None
+
     def _join(self) -> Session | None:
         route = self._route()
         if route is None or not route.sequenced:

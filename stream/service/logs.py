@@ -1,11 +1,14 @@
 """Log lines on standard error, with repeats held back and secrets blanked."""
 
+import json
 import logging
 import time
+from datetime import UTC, datetime
 
 from stream.security import without_secrets
 
 _REPEAT_AFTER_S = 30
+_MOST_LINES = 500  # In that time, however they differ.
 
 
 class _WithoutRepeats(logging.Filter):
@@ -18,8 +21,8 @@ class _WithoutRepeats(logging.Filter):
         if time.monotonic() - self._since > _REPEAT_AFTER_S:
             self._seen, self._since = set(), time.monotonic()
         message = record.getMessage()
-        is_new = message not in self._seen
-        self._seen.add(message)
+        if is_new := message not in self._seen and len(self._seen) < _MOST_LINES:
+            self._seen.add(message)
         return is_new
 
 
@@ -28,9 +31,22 @@ class _WithoutSecrets(logging.Formatter):
         return without_secrets(super().format(record))
 
 
-def start_logging() -> None:
+class _AsJson(_WithoutSecrets):
+    def format(self, record: logging.LogRecord) -> str:
+        time_utc = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        return json.dumps(
+            {
+                "time": time_utc,
+                "level": record.levelname.lower(),
+                "pid": record.process,
+                "message": super().format(record),
+            }
+        )
+
+
+def start_logging(style: str = "plain") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_WithoutSecrets("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_AsJson() if style == "json" else _WithoutSecrets("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_WithoutRepeats())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("driftline").setLevel(logging.INFO)

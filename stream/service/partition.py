@@ -53,6 +53,14 @@ class Progress:
     unpublished: Lookups = field(default_factory=dict)
     """From the task's work since `committed`, or from its replay. They wait until Kafka proves to have that work."""
 
+    def __post_init__(self) -> None:
+        self._restored_at = self.task.stamp.count
+
+    @property
+    def share_restored(self) -> float:
+        owed = self.committed.count - self._restored_at
+        return min(1.0, (self.task.stamp.count - self._restored_at) / owed) if self.replaying and owed > 0 else 1.0
+
     def advance(self, records: Records, position: Callable[[], int], control: ControlLog) -> Work:
         """Take in a poll's records. Those that were committed before are learned again in silence."""
         work = Work()
@@ -117,6 +125,8 @@ class Partition:
     homed: set[str] = field(default_factory=set)
     """Keys that are known to arrive on no other partition."""
     lag: int = 0
+    active_at: float = 0.0
+    """When it last committed a record, or else was taken on."""
     counts: Counts = field(default_factory=Counts)
 
     @property

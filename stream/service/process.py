@@ -24,6 +24,7 @@ from stream.service.worker import Worker
 
 log = logging.getLogger("driftline")
 
+STAGES = 2
 STALLED_AFTER_S = 240
 _REPORT_EVERY_S = 1.0
 _BACKOFF_S = 0.2
@@ -69,7 +70,8 @@ class _Loop(threading.Thread):
                 self.turned_at = now = time.monotonic()
                 if now - reported_at >= _REPORT_EVERY_S:
                     reported_at = now
-                    self._post(Report((self._number, self.name), now, readings_of(self._worker, self._number, now)))
+                    readings = readings_of(self._worker, self._number, now)
+                    self._post(Report((self._number, self.name), now, readings, self._worker.ready))
             self._worker.close()
             self.finished = True
         except Exception:

@@ -11,15 +11,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from multiprocessing.connection import Connection, wait
 
-from prometheus_client import CollectorRegistry, start_http_server
-
 from state.errors import DriftlineError
 from stream.config import Config, PipelineConfig
 from stream.encodings import connect_for
 from stream.operations.preflight import check_settings
+from stream.service.http import serve_http
 from stream.service.logs import start_logging
 from stream.service.metrics import Board, Report
-from stream.service.process import compile_kernels, serve, stop_on_signal
+from stream.service.process import STAGES, compile_kernels, serve, stop_on_signal
 
 log = logging.getLogger("driftline")
 
@@ -27,31 +26,20 @@ _RESTART_AFTER_S = 1.0
 
 
 def run_service(config: Config, pipelines: Sequence[PipelineConfig], workers: int) -> None:
-    start_logging()
+    start_logging(config.logs.format)
     stop = stop_on_signal()
     for pipeline in pipelines:
         with closing(connect_for(config, pipeline)) as client:
             client.describe(pipeline.topic)  # A wrong address should fail now, not be retried for ever.
             check_settings(config, pipeline)
-    board = _serve_metrics(config)
+    board = Board(loops=workers * len(pipelines) * STAGES)
+    serve_http(config.metrics, board)
     if workers > 1:
         compile_kernels(pipelines)
         _supervise(config, pipelines, workers, stop, board)
     elif not serve(config, pipelines, 0, stop, board.post):
         raise DriftlineError("the worker failed: see the log above. Starting it again loses nothing.")
     log.info("stopped")
-
-
-def _serve_metrics(config: Config) -> Board:
-    board, registry = Board(), CollectorRegistry()
-    registry.register(board)
-    try:
-        server, _ = start_http_server(config.metrics.port, config.metrics.host, registry)
-    except OSError as error:
-        where = f"{config.metrics.host}:{config.metrics.port}"
-        raise DriftlineError(f"can't serve metrics on {where}: {error.strerror}. Set another [metrics] port.") from None
-    log.info("metrics at http://%s:%d/metrics", config.metrics.host, server.server_port)
-    return board
 
 
 def _supervise(
@@ -86,7 +74,7 @@ def _supervise(
 
 
 def _child(config: Config, pipelines: Sequence[PipelineConfig], number: int, pipe: Connection) -> None:
-    start_logging()
+    start_logging(config.logs.format)
     # A signal may reach the whole process group and then be passed on too, so only the parent counts a second one.
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())

@@ -17,6 +17,7 @@ from stream.service.commit import as_messages, as_position
 from stream.service.control import ControlLog, Route
 from stream.service.directory import FLUSH_EVERY_S, HOMES, Publisher, overlay
 from stream.service.group import Session
+from stream.service.latency import Latency
 from stream.service.loop import POLL_S, SURVEY_S, GroupLoop, Surroundings
 from stream.service.partition import Partition, Progress, Work
 from stream.service.restorer import Restorer
@@ -41,8 +42,15 @@ class Worker(GroupLoop):
         self._checkpoint_jobs, self._snapshot_jobs = around.background(), around.background()
         self._first_ends: dict[str, list[int]] = {}
         self._topic = ""
+        self.latency = Latency()
+        self._settled = False
         self._snapshot_every_s = config.kafka.snapshot_every_s
         self._surveyed_at = self._claims_resume_at = 0.0
+
+    @property
+    def ready(self) -> bool:
+        """Waiting for input counts: the producers may be waiting for us."""
+        return self._settled and all(partition.live for partition in self.partitions.values())
 
     def close(self) -> None:
         """Checkpoint, then leave, so that the next owner has nothing to replay. Snapshots needn't hold it up."""
@@ -65,6 +73,7 @@ class Worker(GroupLoop):
     def _join(self) -> Session | None:
         client, pipeline = self._around.client, self.pipeline
         ends = {topic: [end for _, end in client.bounds(topic)] for topic in pipeline.source_topics}
+        self._settled = self.route is None and not all(map(any, ends.values()))
         # What arrives while we wait for a topic, or for its first records, is no backlog.
         self._first_ends = ends | self._first_ends
         if absent := [topic for topic, found in ends.items() if not found]:
@@ -92,12 +101,14 @@ class Worker(GroupLoop):
         return Session(client, pipeline.group, self._topic)
 
     def _forget(self) -> None:
+        self._settled = False
         for partition in self.partitions.values():
             partition.doubt()
 
     def _turn(self, session: Session) -> None:
         polled = session.poll(FLUSH_EVERY_S if self._publisher.pending else POLL_S)
         now = self._around.clock()
+        self._settled = polled.membership is not None
         if polled.membership is not None:
             if polled.assigned is not None:
                 self._take(polled.assigned, now)
@@ -121,7 +132,7 @@ class Worker(GroupLoop):
             address = Address(self._topic, number)
             checkpoints = Checkpointer(self._around.store(number), self._checkpoint_jobs, now)
             snapshots = Snapshotter(partial(self._write_snapshot, number), self._snapshot_jobs, now)
-            self.partitions[number] = before.get(address) or Partition(address, checkpoints, snapshots)
+            self.partitions[number] = before.get(address) or Partition(address, checkpoints, snapshots, active_at=now)
             self.partitions[number].stopped = None
 
     def _fell_off_log(self, session: Session, partition: Partition) -> None:
@@ -166,6 +177,10 @@ class Worker(GroupLoop):
         for partition, progress, work in done:
             progress.committed, progress.unpublished = progress.task.stamp, {}
             overlay(self._publisher.pending, work.lookups)
+            if work.outputs and (records := arrived.get(progress.partition)):
+                partition.active_at = self._around.clock()
+                if records.times_ms[0] >= 0:
+                    self.latency.observe(self._around.wall_clock() - records.times_ms[0] / 1000)
             for outputs in work.outputs:
                 partition.counts.add(outputs)
 

@@ -1,5 +1,6 @@
 import json
 import re
+import urllib.request
 from contextlib import closing
 
 import msgspec
@@ -74,3 +75,22 @@ def test_a_messagepack_topic_gives_the_feed_of_json(deploy):
         producer.confirm()
     deployment.start()
     deployment.assert_feed_equals_replay()
+
+
+def test_probes_answer_while_waiting_for_input_and_once_live(deploy):
+    def status(path):
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{service.port}{path}", timeout=5) as page:
+                return page.status
+        except OSError as error:
+            return getattr(error, "code", None)
+
+    deployment = deploy()
+    service = deployment.start()
+    wait_for(lambda: status("/readyz") == 200, "readiness with no topic")
+    deployment.send(quotes(200))
+    service.wait_until("predictions_total", 200)
+    assert status("/readyz") == status("/healthz") == 200
+    assert service.total("latency_seconds_count") > 0
+    assert service.total("restore_progress_ratio") == 4
+    assert service.total("pending_labels") == 8 * 5

@@ -13,7 +13,7 @@ from learners.market.settings import ForecastSettings
 from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import TICK_FIELDS, TickDecoder
-from stream.pipelines import Needs, Reading, Routes, latest_by_key
+from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
 from stream.pipelines.hygiene import REJECTIONS, Hygiene
@@ -131,7 +131,9 @@ class ForecastPipeline:
         return TICK_FIELDS
 
     def readings(self) -> list[Reading]:
-        return self._hygiene.readings() + [
+        rows = self._keys.live_rows()
+        waiting = sum(int(horizon.labels.waiting(rows).sum()) for horizon in self.forecaster.horizons)
+        return [pending_labels(waiting), *self._hygiene.readings()] + [
             Reading(*_READINGS[figure], {"horizon": horizon}, value)
             for horizon, scores in self._pooled().items()
             for figure, value in scores.items()

@@ -18,7 +18,7 @@ from state.table import ABSENT, Table
 from stream.decoding.events import Fields
 from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, row_fields
 from stream.decoding.settings import InputSettings
-from stream.pipelines import Needs, Reading, Routes, latest_by_key
+from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.forecast.names import Names
 from stream.pipelines.supervised.messages import Choice, Estimate, finding
 from stream.pipelines.supervised.schedule import Schedule, planned, schedule_of
@@ -34,7 +34,6 @@ _READINGS = {
     "recent_coverage": "Share of recent labels that fell inside the band.",
     "recent_accuracy": "Share of recent predictions that were right.",
     "recent_log_loss": "Mean log loss of recent predictions.",
-    "waiting": "Rows that await a label.",
     "expired": "Rows whose label did not come within label_timeout.",
     "dropped": "Rows forgotten while they awaited a label.",
     "unmatched": "Labels forgotten before their row came.",
@@ -190,7 +189,7 @@ class SupervisedPipeline:
 
     def readings(self) -> list[Reading]:
         figures = self.predictor.scores.pooled(self._keys.live_rows()) | self._pending.figures()
-        return [
+        return [pending_labels(figures.get("waiting") or 0)] + [
             Reading(f"supervised_{name.removeprefix('recent_')}", words, {}, figures[name])
             for name, words in _READINGS.items()
             if figures.get(name) is not None
