@@ -11,6 +11,7 @@ import numpy as np
 
 from learners.jit import helper, kernel
 from learners.limits import LARGEST, teaches
+from learners.models.head import dot
 from learners.models.scaling import SCALE, deviation_of, observe, observe_all, standardise_all
 from learners.ops import Ops
 from state.arrays import Floats, Floats2, Floats3
@@ -81,9 +82,9 @@ def _run_gate(
         standardise_all(state.feature_scales[row], x[op], scratch.inputs[1:])
         unit = deviation_of(state.label_scale[row])
         for member in range(len(scratch.trust)):
-            scratch.trust[member] = _dot(state.gate[row, member], scratch.inputs)
+            scratch.trust[member] = dot(state.gate[row, member], scratch.inputs)
             answer = served[op, member] if abs(served[op, member]) < LARGEST else 0.0
-            scratch.means[member] = answer + unit * _dot(state.correction[row, member], scratch.inputs)
+            scratch.means[member] = answer + unit * dot(state.correction[row, member], scratch.inputs)
         _softmax(scratch.trust)
         if ops.learn[op]:
             _learn(state, scratch, row, served[op], width, label, unit, ops.weight[op])
@@ -116,7 +117,7 @@ def _learn(
             fit = math.log(served[member * width + int(label)] + _LEAST_SHARE)
         shares[member] = fit + math.log(scratch.trust[member] + _LEAST_SHARE)
     _softmax(shares)
-    size = _dot(inputs, inputs)
+    size = dot(inputs, inputs)
     for member in range(len(shares)):
         share, variance = weight * shares[member], _variance(state, row, member)
         pull = _GATE_RATE * weight * (shares[member] - scratch.trust[member])
@@ -133,14 +134,6 @@ def _learn(
 def _variance(state: State, row: int, member: int) -> float:
     """They start unequal, so that equal members part ways."""
     return float(state.variance[row, member] if state.variance[row, member] > 0 else 1 / (1 + 3 * member))
-
-
-@helper
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for place in range(len(left)):
-        total += left[place] * right[place]
-    return total
 
 
 @helper

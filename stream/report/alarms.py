@@ -1,22 +1,37 @@
-"""When drift alarms were raised."""
+"""Drift alarms on the time axis."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from learners.trading.periods import Periods
 from stream.records import Outputs
+from stream.report.page import Chart, Series
 
-_MOST = 2000
+_MOST_MARKS = 200
 
 
-class AlarmTimes:
-    """Every one at first, and an even sample once there are too many to draw."""
-
+class AlarmLog:
     def __init__(self) -> None:
-        self.ts_us: list[int] = []
-        self._seen, self._every = 0, 1
+        self._kinds: dict[str, Periods] = {}
+
+    def add(self, alarms: Sequence[tuple[str, int]]) -> None:
+        """Each is what was watched, and when."""
+        for kind in dict.fromkeys(kind for kind, _ in alarms):
+            times = np.array([ts_us for watched, ts_us in alarms if watched == kind], np.int64)
+            self._kinds.setdefault(kind, Periods(1, most=_MOST_MARKS)).add(times, np.ones((len(times), 1)))
 
     def see(self, outputs: Outputs) -> None:
-        for record in outputs.drift:
-            if record.__struct_config__.tag == "alarm":
-                if self._seen % self._every == 0:
-                    self.ts_us.append(record.ts_us)  # type: ignore[attr-defined]
-                self._seen += 1
-                if len(self.ts_us) == _MOST:
-                    self.ts_us, self._every = self.ts_us[::2], 2 * self._every
+        records: list[Any] = outputs.drift
+        self.add([(record.watching, record.ts_us) for record in records if hasattr(record, "watching")])
+
+    def times(self, kind: str) -> list[int]:
+        return self._kinds[kind].read()[0].tolist() if kind in self._kinds else []
+
+    def chart(self) -> Chart:
+        read = {kind: periods.read() for kind, periods in sorted(self._kinds.items())}
+        series = [Series(kind, ts_us, counts[:, 0], "points") for kind, (ts_us, counts) in read.items()]
+        totals = ", ".join(f"{counts.sum():,.0f} on {kind}" for kind, (_, counts) in read.items())
+        caption = f"{totals}. Alarms that are close in time share a point." if read else "There were none."
+        return Chart("Drift alarms", caption, series, y_label="alarms")

@@ -9,7 +9,7 @@ from state.arrays import Floats2
 from stream.pipelines.recommend import RecommendPipeline
 from stream.pipelines.recommend.messages import Report
 from stream.records import Outputs, Records
-from stream.report.alarms import AlarmTimes
+from stream.report.alarms import AlarmLog
 from stream.report.contest import HIT_RATE, RMSE, Contest
 from stream.report.evidence import Trace
 from stream.report.page import Chart, Options, Page, Series, Verdict
@@ -21,7 +21,7 @@ class RecommendObserver:
     def __init__(self, pipeline: RecommendPipeline, settings: object, options: Options) -> None:
         self._lists = Contest(HIT_RATE, ["blend", "trending"], ["trending"], options.holdout_us)
         self._ratings = Contest(RMSE, ["blend", *PARTS], ["biases"], options.holdout_us)
-        self._alarms, self._reach = AlarmTimes(), Trace(2)
+        self._alarms, self._reach = AlarmLog(), Trace(2)
         self._sources: list[str] = []
         self._weights = Trace(0)
         pipeline.model.listener = self._hear
@@ -42,7 +42,9 @@ class RecommendObserver:
                 self._reach.add(ts_us, np.array([[report.catalogue_coverage, report.cold_user_share or 0.0]]))
 
     def page(self) -> Page:
-        page = Page(self._lists.verdict(), [self._lists.curves("The next item in the top 10", self._alarms.ts_us)])
+        page = Page(
+            self._lists.verdict(), [self._lists.curves("The next item in the top 10", self._alarms.times("hit_rate"))]
+        )
         if self._sources:
             weights, reach = (trace.sums / trace.counts[:, None] for trace in (self._weights, self._reach))
             largest = np.argsort(-np.ptp(weights, axis=0))[:_SHOWN_WEIGHTS]

@@ -2,7 +2,7 @@
 
 from stream.pipelines.supervised.pipeline import PipelineSettings, SupervisedPipeline
 from stream.records import Outputs, Records
-from stream.report.alarms import AlarmTimes
+from stream.report.alarms import AlarmLog
 from stream.report.contest import ACCURACY, RMSE, Contest
 from stream.report.page import Options, Page
 
@@ -16,7 +16,7 @@ class SupervisedObserver:
         baselines = [words[name] for name in groups["baselines"]]
         names = ["served", *groups["models"], *(f"{name} (shadow)" for name in groups["shadow"]), *baselines]
         self._contest = Contest(ACCURACY if settings.classes else RMSE, names, baselines, options.holdout_us)
-        self._alarms = AlarmTimes()
+        self._alarms = AlarmLog()
         pipeline.predictor.listener = self._contest.add
 
     def see(self, records: Records, outputs: Outputs) -> None:
@@ -25,5 +25,6 @@ class SupervisedObserver:
     def page(self) -> Page:
         contest = self._contest
         return Page(
-            contest.verdict(), [contest.curves("Learning curves", self._alarms.ts_us), contest.ranking("Models")]
+            contest.verdict(),
+            [contest.curves("Learning curves", self._alarms.times("error")), contest.ranking("Models")],
         )

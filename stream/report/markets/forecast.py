@@ -12,8 +12,8 @@ from stream.pipelines import Pipeline
 from stream.pipelines.forecast.messages import Alarm, Report
 from stream.pipelines.forecast.pipeline import ForecastPipeline, PipelineSettings
 from stream.records import Outputs, Records
+from stream.report.alarms import AlarmLog
 from stream.report.markets.accounts import samples_apart
-from stream.report.markets.alarms import AlarmLog
 from stream.report.markets.coefficients import Coefficients, sign_changes
 from stream.report.markets.returns import Returns
 from stream.report.markets.sampling import coarser

@@ -15,8 +15,8 @@ from stream.pipelines import Pipeline
 from stream.pipelines.risk.messages import Alarm, PortfolioRecord, Risk
 from stream.pipelines.risk.pipeline import PipelineSettings, RiskPipeline
 from stream.records import Outputs, Records
+from stream.report.alarms import AlarmLog
 from stream.report.markets.accounts import account_parts, own_trade_parts, own_trades, samples_apart
-from stream.report.markets.alarms import AlarmLog
 from stream.report.markets.betas import BetaByMove
 from stream.report.markets.portfolio import against_equal_weights
 from stream.report.markets.sampling import Thinned
