@@ -9,7 +9,7 @@ from learners.market.samples import Samples
 from learners.models import resolve_models
 from state.arrays import Floats
 from stream.pipelines import Pipeline
-from stream.pipelines.forecast.messages import Alarm, Report
+from stream.pipelines.forecast.messages import Report
 from stream.pipelines.forecast.pipeline import ForecastPipeline, PipelineSettings
 from stream.records import Outputs, Records
 from stream.report.alarms import AlarmLog
@@ -47,7 +47,7 @@ class ForecastObserver:
         self._trading.add(batch, ticks, price, self._table.keys)
 
     def see(self, records: Records, outputs: Outputs) -> None:
-        self._alarms.add([(each.watching, each.ts_us) for each in outputs.drift if isinstance(each, Alarm)])
+        self._alarms.see(outputs)
         for record in outputs.drift:
             if isinstance(record, Report):
                 self._coefficients[str(record.horizon)].add(record)

@@ -12,7 +12,7 @@ from learners.trading.book import Prices
 from learners.trading.periods import Periods, with_room
 from learners.trading.simulator import Symbols
 from stream.pipelines import Pipeline
-from stream.pipelines.risk.messages import Alarm, PortfolioRecord, Risk
+from stream.pipelines.risk.messages import PortfolioRecord, Risk
 from stream.pipelines.risk.pipeline import PipelineSettings, RiskPipeline
 from stream.records import Outputs, Records
 from stream.report.alarms import AlarmLog
@@ -46,7 +46,7 @@ class RiskObserver:
     def see(self, records: Records, outputs: Outputs) -> None:
         for _, bar in groupby(cast(list[Risk], outputs.predictions), attrgetter("ts_us")):
             self._see_bar(list(bar))
-        self._alarms.add([(each.watching, each.ts_us) for each in outputs.drift if isinstance(each, Alarm)])
+        self._alarms.see(outputs)
         for record in outputs.drift:
             if isinstance(record, PortfolioRecord):
                 if record.breach is not None:
