@@ -1,10 +1,13 @@
 """Prometheus, scraping driftline."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from deploy.stack import install
 from deploy.stack.server import Server
+
+RULES = Path(__file__).resolve().parents[1] / "prometheus" / "alerts.yml"
 
 
 class Prometheus(Server):
@@ -18,8 +21,9 @@ class Prometheus(Server):
 
     @staticmethod
     def scraping(*addresses: str) -> dict[str, Any]:
-        """Settings that scrape driftline workers at these `host:port` addresses."""
-        return {"scrape_configs": [{"job_name": "driftline", "static_configs": [{"targets": list(addresses)}]}]}
+        """Settings that scrape driftline workers at these `host:port` addresses, and load its alert rules."""
+        job = {"job_name": "driftline", "static_configs": [{"targets": list(addresses)}]}
+        return {"scrape_configs": [job], "rule_files": [str(RULES)]}
 
     @classmethod
     def require(cls) -> None:
