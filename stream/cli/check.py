@@ -27,12 +27,39 @@ def check_input(path: Path, file: Path | None, name: str | None, count: int) -> 
     config = load_config(path)
     pipelines = [config.pipeline(name)] if name or file else list(config.pipelines.values())
     _show(f"{path} is valid.")
+    wired = [] if file else [pipeline for pipeline in pipelines if pipeline.wiring.topic]
+    kafka_problems, redis_problems = _examine_servers(config, wired) if wired else (0, 0)
     for pipeline in pipelines:
         _show(f"Pipeline {pipeline.name}: {pipeline.definition.kind} {_json(pipeline.definition.given)}")
         if file:
             _examine_file(pipeline, file, count)
+        elif pipeline not in wired:
+            _not_examined("it has no `topic`")
+        elif kafka_problems:
+            _not_examined("see the problem with Kafka above")
         else:
             _examine_topic(config, pipeline, count)
+    if problems := kafka_problems + redis_problems:
+        raise DriftlineError(f"the config is valid, but its servers are not ready: {problems} problem(s) above.")
+
+
+def _examine_servers(config: Config, pipelines: list[PipelineConfig]) -> tuple[int, int]:
+    """The number of problems with Kafka, and with Redis."""
+    from stream.operations.inspection import Finding, inspect_kafka, inspect_redis
+
+    def problems_in(findings: Iterable[Finding]) -> int:
+        problems = 0
+        for level, text in findings:
+            _show(f"  {level:8} {text}")
+            problems += level == "problem"
+        return problems
+
+    return problems_in(inspect_kafka(config, pipelines)), problems_in(inspect_redis(config, pipelines[0]))
+
+
+def _not_examined(why: object) -> None:
+    _show(f"Its messages were not checked: {why}")
+    _show("To check a file instead: driftline check CONFIG FILE")
 
 
 def _examine_file(pipeline: PipelineConfig, file: Path, count: int) -> None:
@@ -64,8 +91,10 @@ def _examine_topic(config: Config, pipeline: PipelineConfig, count: int) -> None
     try:
         batches = _first(recent_records(config, pipeline, count), count)
     except DriftlineError as error:
-        _show(f"Its messages were not checked: {error}")
-        _show("To check a file instead: driftline check CONFIG FILE")
+        _not_examined(error)
+        return
+    if not batches:
+        _not_examined(f"the topic {pipeline.topic} is empty")
         return
     try:
         _examine(pipeline, batches, f"the topic {pipeline.topic}")

@@ -14,6 +14,8 @@ _EXAMPLES = """Examples:
 
 driftline demo
 
+driftline init forecast
+
 driftline check config.toml ticks.csv
 
 driftline replay config.toml ticks.csv --out results
@@ -30,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (offline.demo, offline.check, offline.replay, service.run, service.feed, service.tail):
+for command in (offline.demo, offline.init, offline.check, offline.replay, service.run, service.feed, service.tail):
     app.command()(command)
 app.add_typer(state.app, name="state")
 

@@ -17,19 +17,43 @@ def demo(
     ] = Path("driftline-demo"),
     seed: Annotated[int, typer.Option(min=0, help="Picks the simulated market.")] = 1,
 ) -> None:
-    """Forecast a simulated market and recommend in a simulated shop, with no server and no download."""
+    """Forecast a simulated market and recommend in a simulated shop, with no server and no download.
+
+    Example: driftline demo --seed 2
+    """
     from stream.cli.demo import show_demo
 
     show_demo(folder, seed)
 
 
+def init(
+    kind: Annotated[
+        Literal["forecast", "risk", "recommend", "supervised"],
+        typer.Argument(metavar="KIND", help="forecast, risk, recommend or supervised."),
+    ],
+    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="A new file; - is standard output.")] = Path(
+        "config.toml"
+    ),
+) -> None:
+    """Write a commented config to start from. It never overwrites a file.
+
+    Example: driftline init forecast config.toml
+    """
+    from stream.cli.init import write_config
+
+    write_config(kind, file)
+
+
 def check(
     config: ConfigPath,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Without it, the topic is read.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Without it, the servers are tested.")] = None,
     pipeline: PipelineName = None,
     count: Annotated[int, typer.Option(min=1, help="How many records to examine.")] = 1000,
 ) -> None:
     """Validate a config, and show how a file or topic is understood.
+
+    Without a file it also tests the connections, the topics and their retention, and Redis's eviction policy and
+    persistence. It changes nothing, and exits with 1 if it finds a problem there.
 
     Example: driftline check config.toml ticks.csv
     """

@@ -85,7 +85,10 @@ def list_state(
     name: PipelineName = None,
     folder: Local = None,
 ) -> None:
-    """Say what is stored for each partition."""
+    """Say what is stored for each partition.
+
+    Example: driftline state list config.toml --keys
+    """
     from stream.task import Task, read_header
 
     if keys:
@@ -103,7 +106,10 @@ def list_state(
 
 @app.command()
 def show(config_path: ConfigPath, key: Key, name: PipelineName = None, folder: Local = None) -> None:
-    """Say what the model knows about a key."""
+    """Say what the model knows about a key.
+
+    Example: driftline state show config.toml BTCUSDT
+    """
     from stream.task import Task
 
     def explain(checkpoint: "Checkpoint") -> dict[str, Any]:
@@ -122,7 +128,10 @@ def show(config_path: ConfigPath, key: Key, name: PipelineName = None, folder: L
 
 @app.command()
 def settings(config_path: ConfigPath, name: PipelineName = None, folder: Local = None) -> None:
-    """Print the stored model's settings, defaults included, as a config for `replay`."""
+    """Print the stored model's settings, defaults included, as a config for `replay`.
+
+    Example: driftline state settings config.toml
+    """
     import tomli_w
 
     from stream.config import load_config
@@ -141,7 +150,10 @@ def settings(config_path: ConfigPath, name: PipelineName = None, folder: Local =
 
 @app.command()
 def export(config_path: ConfigPath, folder: Folder, name: PipelineName = None) -> None:
-    """Copy the latest checkpoints to a new folder. The service may be running."""
+    """Copy the latest checkpoints to a new folder. The service may be running.
+
+    Example: driftline state export config.toml backup
+    """
     from stream.operations.folders import write_folder
     from stream.task import Task
 
@@ -160,7 +172,10 @@ def import_state(
     name: PipelineName = None,
     yes: Yes = False,
 ) -> None:
-    """Replace the models with those of an export, or of `replay --state`."""
+    """Replace the models with those of an export, or of `replay --state`.
+
+    Example: driftline state import config.toml backup --from end
+    """
     from stream.operations.folders import read_folder
     from stream.operations.launch import Launch, Start
     from stream.task import Task
@@ -183,7 +198,10 @@ def reset(
     name: PipelineName = None,
     yes: Yes = False,
 ) -> None:
-    """Delete the models and start afresh, with the config's settings."""
+    """Delete the models and start afresh, with the config's settings.
+
+    Example: driftline state reset config.toml --from end
+    """
     from stream.operations.launch import Launch, Start
 
     with _site(config_path, name) as site:
@@ -193,7 +211,10 @@ def reset(
 
 @app.command()
 def resume(config_path: ConfigPath, name: PipelineName = None, yes: Yes = False) -> None:
-    """Get stopped partitions going again, keeping as much of the models as is left."""
+    """Get stopped partitions going again, keeping as much of the models as is left.
+
+    Example: driftline state resume config.toml
+    """
     from stream.operations.resume import plan_resume
 
     with _site(config_path, name) as site:
@@ -203,7 +224,10 @@ def resume(config_path: ConfigPath, name: PipelineName = None, yes: Yes = False)
 
 @app.command()
 def erase(config_path: ConfigPath, key: Key, name: PipelineName = None, yes: Yes = False) -> None:
-    """Forget one key, for good. The service may be running; a later event starts the key afresh."""
+    """Forget one key, for good. The service may be running; a later event starts the key afresh.
+
+    Example: driftline state erase config.toml user-42 --yes
+    """
     with _site(config_path, name) as site:
         _confirm([f"All that {site.pipeline.name} has learned about {key!r} is deleted."], yes)
         site.request_erasure(key)
