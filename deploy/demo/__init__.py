@@ -1,0 +1,1 @@
+"""The config and the feed that compose.yaml runs."""
