@@ -4,7 +4,7 @@ import math
 from array import array
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -75,7 +75,7 @@ class ModelEstimator(base.Estimator):
         self._names = list(dict.fromkeys(name for lags in lag_groups for name in lags))
         self._known = set(self._names)
         design = Design(
-            self._names,
+            cast(list[str], self._names),  # Shared as it grows, and made text at each build.
             [[self._names.index(name) for name in lags] for lags in lag_groups],
             intercept=True,
             classes=classes,
