@@ -35,6 +35,7 @@ class _Source:
     is_labels: bool
     lane: Lane[Sorted] = field(default_factory=Lane)
     paused_at: int | None = None
+    active_at: float = 0.0
 
 
 class Sequencer(GroupLoop):
@@ -57,6 +58,10 @@ class Sequencer(GroupLoop):
     @property
     def ready(self) -> bool:
         return self.stopped is None
+
+    def active_at(self) -> dict[Address, float]:
+        """When each input partition last brought a record, which the merged topic doesn't show."""
+        return {address: source.active_at for address, source in self._sources.items()}
 
     def _join(self) -> Session | None:
         route = self._route()
@@ -121,6 +126,7 @@ class Sequencer(GroupLoop):
         self._reader = client.reader(list(self._sources))
         for address, source in self._sources.items():
             self._reader.read_from(address, source.committed.offset)
+            source.active_at = self._around.clock()
 
     def _read(self, reader: Consumer) -> None:
         polled = reader.poll(POLL_S)
@@ -128,6 +134,7 @@ class Sequencer(GroupLoop):
             raise out_of_range()
         for records in polled.batches:
             source = self._sources[Address(records.source, records.partition)]
+            source.active_at = self._around.clock()
             if source.is_labels:
                 records = replace(records, kinds=bytes([Kind.LABEL]) * len(records))
             source.lane.add(*sort_records(self._router, records, self._partitions, source.committed.backlog_end))

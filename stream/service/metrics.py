@@ -86,9 +86,15 @@ def readings_of(loop: Worker | Sequencer, number: int, now: float) -> list[Readi
         parts = {str(number): _partition_readings(partition, now) for number, partition in loop.partitions.items()}
     else:
         parts = {"sequencer": _progress_readings(not loop.stopped, loop.stopped, loop.lag)} if loop.leading else {}
+        for (topic, place), active_at in loop.active_at().items():
+            parts[f"{topic}/{place}"] = iter([_staleness(now - active_at)])
     for name, part in parts.items():
         readings += [one._replace(labels=pipeline | {"partition": name} | one.labels) for one in part]
     return readings
+
+
+def _staleness(seconds: float) -> Reading:
+    return Reading("staleness_seconds", "Time since the partition last brought a record.", {}, seconds)
 
 
 def _progress_readings(live: bool, stopped: PartitionStoppedError | None, lag: int) -> Iterator[Reading]:
@@ -115,7 +121,7 @@ def _partition_readings(partition: Partition, now: float) -> Iterator[Reading]:
     )
     yield Reading("checkpoint_age_seconds", "Age of the checkpoint in Redis.", {}, now - checkpoints.saved_at)
     yield Reading("checkpoint_failing", "1 while Redis takes no checkpoint.", {}, checkpoints.failing)
-    yield Reading("staleness_seconds", "Time since the last commit of a record.", {}, now - partition.active_at)
+    yield _staleness(now - partition.active_at)
     progress = partition.progress.share_restored if partition.progress else 0.0
     yield Reading("restore_progress_ratio", "Share of the silent replay that is done.", {}, progress)
     yield Reading("checkpoint_bytes", "Size of that checkpoint before compression.", {}, checkpoints.size)

@@ -32,12 +32,13 @@ def test_eight_partitions_and_a_kill_give_the_merged_orders_lists(deploy, redis_
     victim = deployment.start().wait_until("predictions_total", 1)
     send(lines[9000:])
     victim.kill()
-    deployment.start()
+    survivor = deployment.start()
     wait_for(lambda: len(deployment.read()[0]) >= len(lines), "every list")
     deployment.sent = [value for records in tools.tail_input(client, pipeline, True, False) for value in records.values]
     assert deployment.sent[:9000] == lines[:9000], "a backlog is merged into time order"
     assert sorted(deployment.sent) == sorted(lines)
     deployment.assert_feed_equals_replay()
+    wait_for(lambda: survivor.samples("driftline_staleness_seconds", partition=f"{pipeline.topic}/7"), "staleness")
     rates = [hit_rate(pipeline.definition, order) for order in (deployment.sent, lines)]
     assert rates[0] == pytest.approx(rates[1], rel=0.01)
 
