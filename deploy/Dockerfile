@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/driftline \
-    && /opt/driftline/bin/pip install --no-cache-dir --constraint constraints.txt '.[avro]'
+    && /opt/driftline/bin/pip install --no-cache-dir --constraint constraints.txt '.[avro,fast]'
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --create-home driftline \

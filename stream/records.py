@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from state.arrays import Ints
+
 MAX_RECORD_BYTES = 1 << 20
 _QUOTED_BYTES = 1 << 16
 _REQUOTED_BYTES = 512
@@ -110,6 +112,8 @@ class Outputs:
 
     predictions: list[msgspec.Struct] = field(default_factory=list)
     prediction_keys: list[str] = field(default_factory=list)
+    causes: list[tuple[Records, Ints]] = field(default_factory=list, compare=False, repr=False)
+    """For each run of predictions, in order: some records, and the position there of each prediction's own."""
     drift: list[msgspec.Struct] = field(default_factory=list)
     drift_keys: list[str] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)

@@ -7,6 +7,7 @@ from typing import Any
 
 import crc32c
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from state.checkpoint import Changes, Checkpoint, Journal, complete_copy
@@ -116,7 +117,9 @@ class Task:
             if place > start:
                 self.pipeline.process(records[start:place], outputs, catch_up)
             if records.kinds[place] == Kind.CLOCK:
+                earlier = len(outputs.prediction_keys)
                 self.pipeline.advance(msgspec.json.decode(records.values[place], type=Clock), outputs, catch_up)
+                outputs.causes.append((records, np.full(len(outputs.prediction_keys) - earlier, place)))
             else:
                 self.pipeline.erase(msgspec.json.decode(records.values[place], type=Erase).key)
                 self.journal.start_over()  # Older chunks still hold the key.

@@ -73,8 +73,8 @@ class AlignedBars:
     def closed(self) -> int:
         return int(self._feed.arrays.feed["closed"][0])
 
-    def fill(self, arrivals: Arrivals, start: int) -> tuple[int, int]:
-        """Take samples until a bar is due. Returns where to go on, and that bar or NO_BAR."""
+    def fill(self, arrivals: Arrivals, start: int) -> tuple[int, int, int]:
+        """Take samples until a bar is due. Returns where to go on, that bar or NO_BAR, and the last tick looked at."""
         self._shared.changed[0] = True
         return _fill(self._queues.arrays, self._feed.arrays, self._rules, arrivals, start)
 
@@ -181,7 +181,7 @@ def _add(queue: Any, bar: Any, sample: Any, price: float, size: float, signal: f
 
 
 @kernel
-def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: int) -> tuple[int, int]:
+def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: int) -> tuple[int, int, int]:
     feed, slots = shared.feed[0], state.bars.shape[1]
     oldest, waiting, stale = NO_BAR, 0, True
     for place in range(start, len(arrivals.samples) + 1):
@@ -192,7 +192,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
         # Before the first bar closes, nobody knows which symbols there are to wait for.
         complete = waiting == 0 and feed["closed"] > 0
         if oldest != NO_BAR and (complete or oldest < (feed["time_us"] - rules.lateness_us) // rules.bar_us):
-            return place, oldest
+            return place, oldest, arrivals.samples[place - 1]["tick"] if place else 0
         if place == len(arrivals.samples):
             break
         sample = arrivals.samples[place]
@@ -208,7 +208,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
         if opens and queue["count"] == slots:
             alone = feed["last_row"] == row and feed["run"] >= slots
             if alone or bars[queue["first"]]["number"] <= oldest + slots:
-                return place, oldest
+                return place, oldest, tick
             arrivals.verdicts[tick] = AHEAD
             _undo_wrong_date(shared, rules, sample["ts_us"])
             _witness(shared, row, sample["ts_us"])
@@ -233,7 +233,7 @@ def _fill(state: Queues, shared: Feed, rules: Rules, arrivals: Arrivals, start: 
         if rules.bar_us < DAY_US and sample["break_us"] and bar["price"] + bar["held"] == 0:
             bar["reopened"] = 1
         _add(queue, bar, sample, arrivals.price[tick], arrivals.size[tick], arrivals.signal[tick])
-    return len(arrivals.samples), NO_BAR
+    return len(arrivals.samples), NO_BAR, 0
 
 
 @helper

@@ -46,6 +46,8 @@ class ClosedBar(NamedTuple):
     depth: Depth
     portfolio: dict[str, Any] | None
     shifts: list[Shift]
+    tick: int = 0
+    """The place in its batch of the tick that closed it."""
 
 
 class RiskModel:
@@ -68,10 +70,10 @@ class RiskModel:
         """The bars that these ticks close, and a verdict on each tick."""
         samples, verdicts = self.gate.run(rows, ticks, split)
         arrivals, closed = Arrivals(samples, ticks.price, ticks.size, signal, verdicts), []
-        place, due = self.bars.fill(arrivals, 0)
+        place, due, tick = self.bars.fill(arrivals, 0)
         while due != NO_BAR:
-            closed.append(self._close(due))
-            place, due = self.bars.fill(arrivals, place)
+            closed.append(self._close(due)._replace(tick=max(tick, closed[-1].tick if closed else 0)))
+            place, due, tick = self.bars.fill(arrivals, place)
         return closed, verdicts
 
     def advance(self, ts_us: int, final: bool) -> Iterator[ClosedBar]:

@@ -68,6 +68,7 @@ class ForecastPipeline:
             if rejected:
                 event_ids = list(map(event_ids.__getitem__, batch.samples["tick"].tolist()))
             self._publish(batch, event_ids if self._per_tick else repeat(None), outputs, catch_up)
+            outputs.causes.append((records, ticks.record[span][batch.samples["tick"]].repeat(len(batch.answers))))
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
         self._publish(self.forecaster.advance(clock.ts_us, clock.final), repeat(None), outputs, catch_up)

@@ -50,6 +50,7 @@ class RecommendPipeline:
                 if learning := list(compress(decoded.scopes, kinds != REQUEST)):
                     self._catalog.scopes.admit(learning)
                 Batch(self.model, self._settings, decoded, kinds, catch_up).run(outputs)
+                outputs.causes.append((part, decoded.record))
 
     def _within_scope_limit(self, records: Records, decoded: Decoded, outputs: Outputs) -> Decoded:
         """A scope is a whole model, which stray values of the field must not push out."""

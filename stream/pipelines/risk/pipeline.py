@@ -81,6 +81,7 @@ class RiskPipeline:
             outputs.reject(records, int(record), int(index), *_REJECTIONS[verdict])
         outputs.accepted += len(rows) - int(rejected.sum())
         self._publish(closed, outputs, catch_up)
+        outputs.causes += [(records, ticks.record[span][bar.tick].repeat(len(bar.names))) for bar in closed]
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
         self._publish(self.model.advance(clock.ts_us, clock.final), outputs, catch_up)

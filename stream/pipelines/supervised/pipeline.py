@@ -71,6 +71,7 @@ class SupervisedPipeline:
                 for event in self._run(schedule, rows, outputs, catch_up):
                     detail = f"the label would be a class past max_classes = {self._settings.max_classes}: not learned"
                     refused.append((event, ("bad_value", detail)))
+                outputs.causes.append((part, rows.record[schedule.event[~schedule.learn]]))
                 for event, problem in refused:
                     outputs.reject(part, int(rows.record[event]), int(rows.place[event]), *problem)
 
