@@ -8,8 +8,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from state.arrays import Ints
+from stream.blocks import Block, python_values
 
 MAX_RECORD_BYTES = 1 << 20
 _QUOTED_BYTES = 1 << 16
@@ -108,10 +110,14 @@ class Rejection(msgspec.Struct, gc=False):
 
 @dataclass(slots=True)
 class Outputs:
-    """Messages in event order, not yet encoded, each prediction and drift record beside its key."""
+    """Messages in event order, not yet encoded, each prediction and drift record beside its key.
 
-    predictions: list[msgspec.Struct] = field(default_factory=list)
-    prediction_keys: list[str] = field(default_factory=list)
+    A pipeline adds all its predictions to `blocks`, or else all to `predictions` and `prediction_keys`. Reading
+    either of those turns the blocks into Structs, once.
+    """
+
+    blocks: list[Block] = field(default_factory=list)
+    """None of them is empty."""
     causes: list[tuple[Records, Ints]] = field(default_factory=list, compare=False, repr=False)
     """For each run of predictions, in order: some records, and the position there of each prediction's own."""
     drift: list[msgspec.Struct] = field(default_factory=list)
@@ -124,6 +130,44 @@ class Outputs:
     """Heartbeats and the like, by the reason that the mapping gives."""
     mapped: bool = False
     """A mapping found the events, so they can't be cut out of their records."""
+    _predictions: list[msgspec.Struct] = field(default_factory=list)
+    _prediction_keys: list[str] = field(default_factory=list)
+    _unpacked: int = 0
+
+    @property
+    def predictions(self) -> list[msgspec.Struct]:
+        self._unpack()
+        return self._predictions
+
+    @predictions.setter
+    def predictions(self, predictions: list[msgspec.Struct]) -> None:
+        self._predictions = predictions
+
+    @property
+    def prediction_keys(self) -> list[str]:
+        self._unpack()
+        return self._prediction_keys
+
+    @prediction_keys.setter
+    def prediction_keys(self, keys: list[str]) -> None:
+        self._prediction_keys = keys
+
+    @property
+    def prediction_count(self) -> int:
+        return sum([block.size for block in self.blocks]) or len(self._predictions)
+
+    def last_time_us(self, otherwise: int) -> int:
+        """That of the last prediction."""
+        if self.blocks:
+            return int(np.asarray(self.blocks[-1].column("ts_us"))[-1])
+        return getattr(self._predictions[-1], "ts_us", otherwise) if self._predictions else otherwise
+
+    def _unpack(self) -> None:
+        while self._unpacked < len(self.blocks):
+            block = self.blocks[self._unpacked]
+            self._predictions += block.messages()
+            self._prediction_keys += python_values(block.keys, block.size)
+            self._unpacked += 1
 
     def keyed(self, stream: str) -> tuple[Sequence[str], Sequence[msgspec.Struct]]:
         """The keys and messages of "predictions", "drift" or "rejected"."""

@@ -5,12 +5,15 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from state.errors import UsageError
 from stream.records import Outputs
+
+if TYPE_CHECKING:
+    from stream.replay.parquet import BlockWriter
 
 encode_lines = msgspec.json.Encoder().encode_lines
 _STREAMS = ("predictions", "drift", "rejected")
@@ -22,6 +25,8 @@ class OutputFolder(ExitStack):
 
     def __init__(self, folder: Path, inputs: Iterable[Path], staged: bool, parquet: bool = False) -> None:
         super().__init__()
+        self._folder = folder
+        self._blocks: BlockWriter | None = None
         names = {stream: f"{stream}.{'parquet' if parquet else 'jsonl'}" for stream in _STREAMS}
         self._paths = {folder / name: folder / (name + ".partial" * staged) for name in (*names.values(), _SUMMARY)}
         for source in inputs:
@@ -41,14 +46,28 @@ class OutputFolder(ExitStack):
 
     def publish(self, outputs: Outputs) -> None:
         for stream, file in self._lines.items():
-            file.write(encode_lines(getattr(outputs, stream)))
-            file.flush()
+            if stream == "predictions" and self._tables and outputs.blocks:
+                self._write_blocks(outputs)
+            elif messages := getattr(outputs, stream):
+                file.write(encode_lines(messages))
+                file.flush()
+
+    def _write_blocks(self, outputs: Outputs) -> None:
+        if self._blocks is None:
+            from stream.replay.parquet import BlockWriter
+
+            self._blocks = self.enter_context(BlockWriter(self._tables["predictions"], self._folder))
+        for block in outputs.blocks:
+            self._blocks.add(block)
 
     def finish(self, summary: dict[str, Any]) -> None:
         for stream, table in self._tables.items():
             from stream.replay.parquet import write_parquet
 
-            write_parquet(self._lines[stream], table)
+            if stream == "predictions" and self._blocks:
+                self._blocks.finish()
+            else:
+                write_parquet(self._lines[stream], table)
         self._files[_SUMMARY].write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
         self._files[_SUMMARY].flush()
 

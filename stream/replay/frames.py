@@ -36,6 +36,8 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     """Predict and learn from each row in time order. `config` is a TOML file's path, or its content as a dict."""
     import polars
 
+    from stream.replay.columns import pandas_columns, polars_frame
+
     pandas = sys.modules.get("pandas")
     from_pandas = pandas is not None and isinstance(frame, pandas.DataFrame)
     if not from_pandas and not isinstance(frame, polars.DataFrame | polars.LazyFrame):
@@ -57,6 +59,10 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     replay.tally.require_mostly_accepted()
 
     def table(stream: str) -> Any:
+        if stream == "predictions" and (blocks := [block for outputs in batches for block in outputs.blocks]):
+            if pandas and from_pandas:
+                return pandas.DataFrame(pandas_columns(blocks))
+            return polars.concat(map(polars_frame, blocks), how="vertical_relaxed")
         rows = msgspec.to_builtins([message for outputs in batches for message in getattr(outputs, stream)])
         if pandas and from_pandas:
             return pandas.DataFrame(rows)

@@ -37,8 +37,7 @@ class Replay:
 
     def _process(self, records: Records) -> None:
         outputs = self.task.process(records)
-        if outputs.predictions:
-            self._last_us = getattr(outputs.predictions[-1], "ts_us", self._last_us)
+        self._last_us = outputs.last_time_us(self._last_us)
         self.tally.add(outputs)
         if self._observer:
             self._observer.see(records, outputs)

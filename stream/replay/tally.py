@@ -31,7 +31,7 @@ class Tally:
 
     def add(self, outputs: Outputs) -> None:
         self.accepted += outputs.accepted
-        self.predictions += len(outputs.predictions)
+        self.predictions += outputs.prediction_count
         self.drift_records += len(outputs.drift)
         self.alarms.update(outputs.alarms)
         self.skipped.update(outputs.skipped)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -13,8 +13,9 @@ from learners.ops import Ops
 from learners.supervised.pending import Pending, Status
 from learners.supervised.predictor import Answers, Predictor
 from learners.supervised.settings import SupervisedSettings
-from state.arrays import Bools, Ints
+from state.arrays import Ints
 from state.table import ABSENT, Table
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, distinct
 from stream.decoding.events import Fields
 from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, row_fields
 from stream.decoding.settings import InputSettings
@@ -131,30 +132,32 @@ class SupervisedPipeline:
     def _publish(
         self, ops: Ops, answers: Answers, known: Ints, event_ids: list[Any], outputs: Outputs, catch_up: bool
     ) -> None:
-        asked: Bools = ~ops.learn
-        serials = np.empty(len(event_ids), np.int64)
-        _count(self._serials.arrays.rows, ops.row[asked], serials)
-        models = ops.row[asked].tolist()
-        prefixes = {row: self._names.prefix(row, "row") for row in set(models)}
-        keys: list[Any] = list(map(self._keys.keys.__getitem__, models))
-        common = (
-            map(str.__add__, map(prefixes.__getitem__, models), map(str, serials.tolist())),
-            ops.ts_us[asked].tolist(),
-            keys if self._settings.key else repeat(None),
+        asked = (~ops.learn).nonzero()[0]
+        if not len(asked):
+            return
+        models, serials = ops.row[asked], np.empty(len(asked), np.int64)
+        _count(self._serials.arrays.rows, models, serials)
+        codes, rows = distinct(models)
+        keys = Coded(codes, list(map(self._keys.keys.__getitem__, rows)))
+        columns: list[Column] = [
+            Numbered(Coded(codes, [self._names.prefix(row, "row") for row in rows]), serials),
+            ops.ts_us[asked],
+            keys if self._settings.key else Same(None),
             event_ids,
-            repeat(catch_up),
-            (answers.labels[asked] >= self._settings.ready_after).tolist(),
-        )
-        predictions, detail = answers.prediction[asked].tolist(), answers.detail[asked]
+            Same(catch_up),
+            answers.labels[asked] >= self._settings.ready_after,
+        ]
+        predictions, detail = answers.prediction[asked], answers.detail.take(asked, axis=0)
         if self._settings.classes:
-            spelled = {row: self.predictor.classes.spelled(row) for row in prefixes}
-            chosen = [spelled[row][0][at] if at >= 0 else None for row, at in zip(models, predictions, strict=True)]
-            lines = zip(models, known[asked].tolist(), detail[:, : known.max()].tolist(), strict=True)
-            shares = [dict(zip(spelled[row][1], line[:count], strict=False)) for row, count, line in lines]
-            outputs.predictions += map(Choice, *common, chosen, shares)
+            spelled = {row: self.predictor.classes.spelled(row) for row in set(rows)}
+            classes, titles = zip(*map(spelled.__getitem__, rows), strict=True)
+            # Each model's classes follow a None, which is its answer before it knows any.
+            choices = [each for own in classes for each in (None, *own)]
+            starts = np.array([*accumulate((len(own) + 1 for own in classes), initial=1)])
+            columns += Coded(starts[codes] + predictions, choices), Shares(Coded(codes, titles), known[asked], detail)
         else:
-            outputs.predictions += map(Estimate, *common, predictions, *detail.T.tolist())
-        outputs.prediction_keys += keys
+            columns += predictions, detail[:, 0], detail[:, 1]
+        outputs.blocks.append(Block(Choice if self._settings.classes else Estimate, len(asked), keys, columns))
 
     def _report(self, ops: Ops, answers: Answers, outputs: Outputs, catch_up: bool) -> None:
         for op, fields in answers.findings:

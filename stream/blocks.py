@@ -1,0 +1,100 @@
+"""Many messages of one type, as columns. They become Structs only for a reader that needs those."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from operator import add
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from state.arrays import AnyArray, Floats2, Ints
+
+_FEW = 24
+
+
+@dataclass(slots=True)
+class Same:
+    """One value for every message."""
+
+    value: Any
+
+
+@dataclass(slots=True)
+class Coded:
+    """Each message's value is `values[code]`."""
+
+    codes: Ints
+    values: Sequence[Any]
+
+
+@dataclass(slots=True)
+class Numbered:
+    """Text and then a whole number, as in an id."""
+
+    prefixes: "Column"
+    serials: Ints
+
+
+@dataclass(slots=True)
+class Shares:
+    """An object for each message, of the first `counts` of its `titles` and of the numbers on its line."""
+
+    titles: Coded
+    counts: Ints
+    numbers: Floats2
+
+
+Column = AnyArray | list[Any] | Same | Coded | Numbered | Shares
+
+
+class Block(NamedTuple):
+    """Nothing in it may change afterwards, so it holds no view of a table or of scratch space."""
+
+    shape: type[msgspec.Struct]
+    size: int
+    keys: Column
+    """The key that each message is published under."""
+    columns: Sequence[Column]
+    """In the order of the shape's fields."""
+
+    def column(self, name: str) -> Column:
+        return self.columns[self.shape.__struct_fields__.index(name)]
+
+    def messages(self) -> Iterable[msgspec.Struct]:
+        return map(self.shape, *[python_values(column, self.size) for column in self.columns])
+
+
+def distinct(rows: Ints) -> tuple[Ints, list[int]]:
+    """Codes for a `Coded`, and the rows to find its values for. A few rows aren't worth searching for repeats."""
+    if len(rows) <= _FEW:
+        return np.arange(len(rows)), rows.tolist()
+    if (rows == rows[0]).all():
+        return np.zeros(len(rows), np.int64), [int(rows[0])]
+    found, codes = np.unique(rows, return_inverse=True)
+    return codes, found.tolist()
+
+
+def python_values(column: Column, size: int) -> Iterable[Any]:
+    return _READERS[type(column)](column, size)
+
+
+def _numbered(column: Numbered, size: int) -> Iterable[str]:
+    return map(add, python_values(column.prefixes, size), map(str, column.serials.tolist()))
+
+
+def _shares(column: Shares, size: int) -> Iterable[dict[str, float]]:
+    numbers = column.numbers[:, : column.counts.max(initial=0)].tolist()
+    lines = zip(python_values(column.titles, size), column.counts.tolist(), numbers, strict=True)
+    return [dict(zip(titles, line[:count], strict=False)) for titles, count, line in lines]
+
+
+_READERS: dict[type, Callable[[Any, int], Iterable[Any]]] = {
+    np.ndarray: lambda column, _: column.tolist(),
+    list: lambda column, _: column,
+    Same: lambda column, size: repeat(column.value, size),
+    Coded: lambda column, _: map(column.values.__getitem__, column.codes.tolist()),
+    Numbered: _numbered,
+    Shares: _shares,
+}

@@ -1,0 +1,74 @@
+"""Blocks of messages as data frames, with the columns that their JSON would have."""
+
+import io
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars
+
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, python_values
+
+_PLAIN = {str: polars.String, int: polars.Int64, float: polars.Float64, bool: polars.Boolean}
+
+
+def polars_frame(block: Block) -> polars.DataFrame:
+    named = zip(block.shape.__struct_encode_fields__, block.columns, strict=True)
+    return polars.DataFrame({name: _series(column, block.size) for name, column in named})
+
+
+def pandas_columns(blocks: Sequence[Block]) -> dict[str, Any]:
+    def joined(place: int) -> Any:
+        parts: list[Any] = [block.columns[place] for block in blocks]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return np.concatenate(parts)
+        return list(chain.from_iterable(python_values(block.columns[place], block.size) for block in blocks))
+
+    return {name: joined(place) for place, name in enumerate(blocks[0].shape.__struct_encode_fields__)}
+
+
+def _series(column: Column, size: int) -> polars.Series:
+    match column:
+        case Same(value):
+            return _of_values([value]).new_from_index(0, size)
+        case Coded(codes, values):
+            return _of_values(values).gather(codes)
+        case Numbered(prefixes, serials):
+            return _series(prefixes, size) + polars.Series(serials).cast(polars.String)
+        case Shares():
+            return _of_shares(column, size)
+        case list():
+            return _of_values(column)
+    if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
+        return polars.Series(np.where(finite, column, np.nan), nan_to_null=True)
+    return polars.Series(column)
+
+
+def _of_values(values: Sequence[Any]) -> polars.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) <= 1 and kinds <= _PLAIN.keys():
+        try:
+            return polars.Series(values, dtype=_PLAIN[kinds.pop()] if kinds else polars.Null)
+        except (TypeError, OverflowError):
+            values = [None if value is None else str(value) for value in values]  # Whole numbers past 64 bits.
+    lines = msgspec.json.Encoder().encode_lines([{"value": value} for value in values])
+    return polars.read_ndjson(io.BytesIO(lines), infer_schema_length=None).to_series()
+
+
+def _of_shares(column: Shares, size: int) -> polars.Series:
+    """A field for each title that any message has, null where one lacks it."""
+    lists, width = column.titles.values, column.numbers.shape[1]
+    places: dict[str, Any] = {}
+    for code, titles in enumerate(lists):
+        for place, title in enumerate(titles):
+            if title not in places:
+                places[title] = np.full(len(lists), width)
+            places[title][code] = place
+    fields, starts = {}, np.arange(size) * width
+    for title, by_code in places.items():
+        wanted = by_code[column.titles.codes]
+        if (known := wanted < column.counts).any():
+            fields[title] = _series(np.where(known, column.numbers.take(starts + wanted, mode="clip"), np.nan), size)
+    return polars.DataFrame(fields).to_struct() if fields else _series(Same({}), size)
