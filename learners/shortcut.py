@@ -1,6 +1,7 @@
 """Calls a learner's kernel without numba's inspection of every argument, which takes ten times as long as an event."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,3 +33,27 @@ class Shortcut:
             dispatcher: Any = self._kernel.compiled
             self._unchecked = dispatcher.get_overload(dispatcher.signatures[0])
         self._inspected = ops
+
+    def bind(self, ops: Ops, x: Floats2, *own: Any) -> Callable[[], None]:
+        """The call, inspected now on no operations, to be made whenever its arrays have been filled."""
+        self(Ops._make(array[:0] for array in ops), x[:0], *own)
+        return partial(self._unchecked, ops, x, *own)
+
+
+class OneKernel:
+    """A learner that is a single kernel of `ops`, `x`, its `_arguments`, and the zeros that it writes answers over."""
+
+    outputs: int
+    _run: Shortcut
+
+    def _arguments(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def run(self, ops: Ops, x: Floats2) -> Floats2:
+        out = np.zeros((len(x), self.outputs))
+        self._run(ops, x, *self._arguments(), out)
+        return out
+
+    def bind(self, ops: Ops, x: Floats2, out: Floats2) -> Callable[[], None]:
+        """`run` with no Python in between. It holds until the table grows."""
+        return self._run.bind(ops, x, *self._arguments(), out)

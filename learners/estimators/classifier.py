@@ -53,12 +53,12 @@ class Classifier(ModelEstimator, base.Classifier):
         self, x: Mapping[Any, Any], y: Any, w: float = 1.0, ts_us: int | None = None, key: Key = None
     ) -> None:
         classes = self.classes if y in self.classes else self._numbered([y])
-        self._learn_one(x, classes[y], w, ts_us, key)
+        super().learn_one(x, classes[y], w, ts_us, key)
         self.classes = classes
 
     def predict_proba_one(self, x: Mapping[Any, Any], key: Key = None, **_: Any) -> dict[Any, float]:
         """Empty until the key has had a label."""
-        chances = self._driver.answer_one(self._values(x, self._names), key)[: len(self.classes)].tolist()
+        chances = self._driver.predict_one(self._packed_whole(x) or self._packed(x), key, None)[: len(self.classes)]
         total = sum(chances)
         return {label: chance / total for label, chance in zip(self.classes, chances, strict=True)} if total else {}
 

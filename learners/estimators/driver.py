@@ -1,15 +1,18 @@
 """Turns single events and arrays of events into a learner's operations, on a table of its own."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from learners.estimators import inputs
+from learners.limits import LARGEST
 from learners.ops import Learner, Ops
-from state.arrays import Floats, Floats2, Ints
+from learners.shortcut import OneKernel
+from state.arrays import AnyArray, Floats, Floats2, Ints
 from state.columns import Fixed
 from state.table import ABSENT, Table
 
@@ -19,19 +22,30 @@ Key = str | int | None
 MAX_KEYS = 100_000
 _KEYLESS, _UNTAUGHT = 0, 1  # The row of events without a key, and the row that answers for keys never seen.
 _EVENTS_PER_CALL = 2048  # Few enough to stay in the CPU's cache.
+_MOST_WAITING = 32
 
 
-def _lines(learn: Sequence[bool]) -> Ops:
-    size = len(learn)
+class Wrapper:
+    """A learner that may do no more than pass its operations to another."""
+
+    lone: Learner | None
+
+
+def _predictions(size: int) -> Ops:
     return Ops(
-        np.array(learn, np.bool_), np.zeros(size, np.int64), np.ones(size), np.zeros(size), np.zeros(size, np.int64)
+        np.zeros(size, np.bool_), np.zeros(size, np.int64), np.ones(size), np.zeros(size), np.zeros(size, np.int64)
     )
+
+
+def _view(array: AnyArray) -> Any:
+    return array.data
 
 
 class Driver(Generic[SomeLearner]):
     """Each event is predicted and then learned, so a blend sees what its members would have served.
 
-    Entering a kernel costs more than its work. So a single event waits, and shares the call that next needs the model.
+    Entering a kernel costs more than its work. So single events wait, and share the call that next needs the model.
+    Their features come as bytes, from `pack`.
     """
 
     def __init__(self, build: Callable[[Table, int], SomeLearner], width: int, timed: bool) -> None:
@@ -43,15 +57,21 @@ class Driver(Generic[SomeLearner]):
         self.width = width
         self._table = Table(MAX_KEYS + 2)
         self._learner = self._build(self._table, width)
-        # The waiting event's prediction and label, then the prediction that was asked for.
-        self._ops, self._x = _lines([False, True, False]), np.zeros((3, width))
-        self._event, self._question = (
-            (Ops._make(array[part] for array in self._ops), self._x[part]) for part in (slice(2), slice(2, 3))
-        )
-        self._waiting = False
-        # Several times quicker than numpy at copying a short list.
-        self._pack: Callable[..., None] = struct.Struct(f"{width}d").pack_into
-        self._line_bytes = 8 * width
+        working: Learner | None = self._learner.lone if isinstance(self._learner, Wrapper) else self._learner
+        self._kernel: OneKernel | None = working if isinstance(working, OneKernel) else None
+        # A bare kernel keeps nothing of a prediction, so it needs none before a label. Nor can it fail, as a plug-in
+        # can, so many labels may wait.
+        self._steps = (True,) if self._kernel else (False, True)
+        self._most_lines = _MOST_WAITING if self._kernel else len(self._steps)
+        lines = self._most_lines + 1
+        self._ops, self._x, self._lines = _predictions(lines), np.zeros((lines, width)), 0
+        self._calls: dict[int, Callable[[], Floats2 | None]] = {}
+        self._out = np.zeros((lines, self._kernel.outputs if self._kernel else 0))
+        # These are several times quicker than numpy at writing a few numbers.
+        self.pack: Callable[..., bytes] = struct.Struct(f"{width}d").pack
+        self._learn, self._row, self._weight, self._label, self._ts_us = (_view(array) for array in self._ops)
+        self._features, self._answers = ([_view(line.view(np.uint8)) for line in part] for part in (self._x, self._out))
+        self._no_answer = self._out[0].tobytes()
 
     @property
     def learner(self) -> SomeLearner:
@@ -59,9 +79,15 @@ class Driver(Generic[SomeLearner]):
         return self._learner
 
     def _catch_up(self) -> None:
-        if self._waiting:
-            self._waiting = False
-            self._learner.run(*self._event)
+        if lines := self._lines:
+            self._lines = 0
+            (self._calls.get(lines) or self._bind(lines))()
+
+    def _bind(self, lines: int) -> Callable[[], Floats2 | None]:
+        ops, x = Ops._make(array[:lines] for array in self._ops), self._x[:lines]
+        call = self._kernel.bind(ops, x, self._out) if self._kernel else partial(self._learner.run, ops, x)
+        self._calls[lines] = call
+        return call
 
     def row(self, key: Key) -> int:
         return _KEYLESS if key is None else self._table.rows.get(f"={key}", _UNTAUGHT)
@@ -69,33 +95,33 @@ class Driver(Generic[SomeLearner]):
     def check_one(self, label: Any, weight: Any, ts_us: Any) -> tuple[float, float, int]:
         return inputs.number(label, "y"), 1.0 if weight == 1 else inputs.weight(weight), inputs.time(ts_us, self._timed)
 
-    def learn_one(self, x: Sequence[float], label: float, weight: float, ts_us: int | None, key: Key) -> None:
-        label, weight, ts_us = self.check_one(label, weight, ts_us)
-        self._catch_up()
-        row = self.row(key)
+    def learn_one(self, x: bytes, label: float, weight: float, ts_us: int | None, key: Key) -> None:
+        if type(label) is float and abs(label) < LARGEST and weight == 1.0 and ts_us is None and not self._timed:
+            weight, ts_us = 1.0, 0
+        else:
+            label, weight, ts_us = self.check_one(label, weight, ts_us)
+        if self._lines == self._most_lines:
+            self._catch_up()
+        row = _KEYLESS if key is None else self.row(key)
         if row == _UNTAUGHT:
-            row = self._rows([key], 1, admit=True)[0]
-        ops = self._ops
-        self._pack(self._x, 0, *x)
-        self._pack(self._x, self._line_bytes, *x)
-        ops.row[0] = ops.row[1] = row
-        ops.ts_us[0] = ops.ts_us[1] = ts_us
-        ops.label[1], ops.weight[1] = label, weight
-        self._waiting = True
+            row = self._rows([key], 1, admit=True).item()
+        for learn in self._steps:
+            line = self._lines
+            self._learn[line], self._row[line], self._ts_us[line] = learn, row, ts_us
+            self._label[line], self._weight[line] = label, weight
+            self._features[line][:] = x
+            self._lines = line + 1
 
-    def predict_one(self, x: Sequence[float], key: Key, column: int) -> float:
-        return self._ask(x, key).item(-1, column)
-
-    def answer_one(self, x: Sequence[float], key: Key) -> Floats:
-        return np.asarray(self._ask(x, key)[-1])
-
-    def _ask(self, x: Sequence[float], key: Key) -> Floats2:
-        self._pack(self._x, 2 * self._line_bytes, *x)
-        self._ops.row[2] = self.row(key)
-        if self._waiting:
-            self._waiting = False
-            return self._learner.run(self._ops, self._x)
-        return self._learner.run(*self._question)
+    def predict_one(self, x: bytes, key: Key, column: int | None) -> Any:
+        """One column as a number, or else a list of them all."""
+        line, self._lines = self._lines, 0
+        self._learn[line], self._row[line], self._ts_us[line] = False, _KEYLESS if key is None else self.row(key), 0
+        self._features[line][:] = x
+        self._answers[line][:] = self._no_answer
+        out = (self._calls.get(line + 1) or self._bind(line + 1))()
+        if out is None:
+            out = self._out
+        return out[line].tolist() if column is None else out.item(line, column)
 
     def admit(self, labels: Floats, keys: ArrayLike | None, weights: ArrayLike | None, ts_us: ArrayLike | None) -> Ops:
         """Check many events, and only then give rows to their keys."""
@@ -115,7 +141,7 @@ class Driver(Generic[SomeLearner]):
         return out
 
     def predict(self, x: Floats2, keys: ArrayLike | None, column: int | slice) -> Floats:
-        ops = _lines([False] * len(x))._replace(row=self._rows(keys, len(x), admit=False))
+        ops = _predictions(len(x))._replace(row=self._rows(keys, len(x), admit=False))
         return self.learner.run(ops, np.array(x, order="C"))[:, column].copy()
 
     def _rows(self, keys: Any, count: int, admit: bool) -> Ints:
@@ -130,7 +156,10 @@ class Driver(Generic[SomeLearner]):
         names = [f"={key}" for key in distinct.tolist()]
         if admit and self._table.fitting(names) < len(names):
             raise ValueError(f"an estimator holds at most {MAX_KEYS} keys")
+        capacity = len(self._table.changed)
         rows = self._table.admit(names) if admit else self._table.find(names)
+        if len(self._table.changed) != capacity:
+            self._calls.clear()  # They hold the arrays that the table has outgrown.
         return np.where(rows == ABSENT, _UNTAUGHT, rows)[places]
 
     def widen(self, width: int) -> None:

@@ -1,9 +1,10 @@
 """What the regressor and the classifier share: any registered model, or several, behind named features."""
 
 import math
-from array import array
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import struct
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, cast
 
 import msgspec
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from river import base
 
 from learners.estimators import inputs
-from learners.estimators.driver import Driver, Key
+from learners.estimators.driver import Driver, Key, Wrapper
 from learners.models import Combine, Design, Ensemble, ModelSettings
 from learners.models.base import Describable
 from learners.models.registry import model_named, model_spelled
@@ -24,7 +25,7 @@ MAX_FEATURES = 1000
 Choice = str | Mapping[str, Any] | ModelSettings
 
 
-class _Prompt:
+class _Prompt(Wrapper):
     """An ensemble whose labels directly follow their predictions, so that one slot is enough."""
 
     def __init__(
@@ -35,12 +36,12 @@ class _Prompt:
             table, "model", models, design._replace(names=list(map(str, design.names))), 1, combine
         )
         self.outputs = self.ensemble.width
-        self._lone = self.ensemble.members[0] if len(models) == 1 and combine == "blend" else None
+        self.lone = self.ensemble.members[0] if len(models) == 1 and combine == "blend" else None
 
     def run(self, ops: Ops, x: Floats2) -> Floats2:
         """Only the first `outputs` columns are read."""
-        if self._lone:
-            return self._lone.run(ops, x)
+        if self.lone:
+            return self.lone.run(ops, x)
         return self.ensemble.run(ops, np.zeros(len(x), np.int64), x)
 
 
@@ -74,6 +75,7 @@ class ModelEstimator(base.Estimator):
         resolved = [_settings(choice, settings) for choice in choices]
         self._names = list(dict.fromkeys(name for lags in lag_groups for name in lags))
         self._known = set(self._names)
+        self._pick = _picker(self._names)
         design = Design(
             cast(list[str], self._names),  # Shared as it grows, and made text at each build.
             [[self._names.index(name) for name in lags] for lags in lag_groups],
@@ -83,13 +85,17 @@ class ModelEstimator(base.Estimator):
         timed = any(model.timed for model in resolved)
         self._driver = Driver(partial(_Prompt, resolved, design, combine), len(self._names), timed)
 
-    def _learn_one(self, x: Mapping[Any, Any], y: Any, w: float, ts_us: int | None, key: Key) -> None:
-        if not self._known.issuperset(x):
+    def learn_one(
+        self, x: Mapping[Any, Any], y: Any, w: float = 1.0, ts_us: int | None = None, key: Key = None
+    ) -> None:
+        packed = self._packed_whole(x)
+        if not packed and not self._known.issuperset(x):
             # Refuse a bad event before its features become part of the model.
-            self._values(x, list(x))
+            for name, value in x.items():
+                _feature(name, value)
             self._driver.check_one(y, w, ts_us)
             self._adopt(self._new(x))
-        self._driver.learn_one(self._values(x, self._names), y, w, ts_us, key)
+        self._driver.learn_one(packed or self._packed(x), y, w, ts_us, key)
 
     def _predict_learn(
         self,
@@ -133,13 +139,20 @@ class ModelEstimator(base.Estimator):
             self._names += new
             self._driver.widen(len(self._names))
             self._known.update(new)
+            self._pick = _picker(self._names)
 
-    @staticmethod
-    def _values(x: Mapping[Any, Any], names: Sequence[Hashable]) -> Sequence[float]:
+    def _packed_whole(self, x: Mapping[Any, Any]) -> bytes | None:
+        """The quick way, for a plain dict with a number for each feature and nothing else."""
         try:
-            return array("d", [x.get(name, 0.0) for name in names])
-        except (TypeError, OverflowError):
-            return [_feature(name, x.get(name, 0.0)) for name in names]
+            return self._driver.pack(*self._pick(x)) if type(x) is dict and len(x) == len(self._names) else None
+        except (KeyError, struct.error, OverflowError):
+            return None
+
+    def _packed(self, x: Mapping[Any, Any]) -> bytes:
+        try:
+            return self._driver.pack(*[x.get(name, 0.0) for name in self._names])
+        except (struct.error, OverflowError):
+            return self._driver.pack(*(_feature(name, x.get(name, 0.0)) for name in self._names))
 
     def _matrix(self, x: ArrayLike, names: Sequence[Hashable] | None) -> tuple[Floats2, list[Hashable]]:
         matrix = inputs.floats(x, "x")
@@ -164,6 +177,15 @@ class ModelEstimator(base.Estimator):
             return matrix
         places = {name: place for place, name in enumerate(names)}
         return np.pad(matrix, ((0, 0), (0, 1)))[:, [places.get(name, len(names)) for name in self._names]]
+
+
+def _picker(names: Sequence[Hashable]) -> Callable[[Any], Iterable[Any]]:
+    """`itemgetter` gives a tuple only for several names."""
+    return itemgetter(*names) if len(names) > 1 else partial(_picked, tuple(names))
+
+
+def _picked(names: Sequence[Hashable], x: Mapping[Any, Any]) -> Iterable[Any]:
+    return map(x.__getitem__, names)
 
 
 def _feature(name: Hashable, value: Any) -> float:

@@ -35,13 +35,9 @@ class Regressor(ModelEstimator, base.Regressor):
     ) -> None:
         super().__init__(models, lag_groups, combine, settings)
 
-    def learn_one(
-        self, x: Mapping[Any, Any], y: Any, w: float = 1.0, ts_us: int | None = None, key: Key = None
-    ) -> None:
-        self._learn_one(x, y, w, ts_us, key)
-
     def predict_one(self, x: Mapping[Any, Any], key: Key = None) -> float:
-        return self._driver.predict_one(self._values(x, self._names), key, 0)
+        prediction: float = self._driver.predict_one(self._packed_whole(x) or self._packed(x), key, 0)
+        return prediction
 
     def predict_learn(
         self,

@@ -31,10 +31,12 @@ class _Statistic(base.Estimator):
         self.half_life, self.decay = half_life, decay
         forgetting = Decay.of(half_life, decay, DEFAULT_HALF_LIFE)
         self._driver = Driver(partial(_moments, forgetting, self.lag), self._partners, forgetting.timed)
+        self._no_partner = bytes(8 * self._partners)
 
     def get(self, key: Key = None) -> float:
         """The statistic after the key's last event; NaN until there are enough events to define it."""
-        return self._driver.predict_one([0.0] * self._partners, key, self._measure)
+        value: float = self._driver.predict_one(self._no_partner, key, self._measure)
+        return value
 
     def predict_one(self, x: Mapping[Any, Any] | None = None, key: Key = None) -> float:
         return self.get(key)
@@ -42,7 +44,7 @@ class _Statistic(base.Estimator):
 
 class _OneSeries(_Statistic):
     def update(self, y: float, w: float = 1.0, ts_us: int | None = None, key: Key = None) -> None:
-        self._driver.learn_one((), y, w, ts_us, key)
+        self._driver.learn_one(b"", y, w, ts_us, key)
 
     def learn_one(
         self, x: Mapping[Any, Any] | None, y: float, w: float = 1.0, ts_us: int | None = None, key: Key = None
@@ -100,7 +102,7 @@ class Covariance(_Statistic):
     _partners = 1
 
     def update(self, x: float, y: float, w: float = 1.0, ts_us: int | None = None, key: Key = None) -> None:
-        self._driver.learn_one([inputs.number(x, "x")], y, w, ts_us, key)
+        self._driver.learn_one(self._driver.pack(inputs.number(x, "x")), y, w, ts_us, key)
 
     def learn_one(
         self, x: Mapping[Any, Any], y: float, w: float = 1.0, ts_us: int | None = None, key: Key = None

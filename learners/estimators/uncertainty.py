@@ -43,10 +43,10 @@ class VolatilityForecast(base.Estimator):
 
     def learn_one(self, x: Mapping[Any, Any] | None, y: float, key: Key = None) -> None:
         """`y` is a return; the features are ignored."""
-        self._driver.learn_one((), y, 1.0, None, key)
+        self._driver.learn_one(b"", y, 1.0, None, key)
 
     def predict_one(self, x: Mapping[Any, Any] | None = None, key: Key = None) -> float:
-        return self._driver.predict_one((), key, 0)
+        return float(self._driver.predict_one(b"", key, 0))
 
     def predict_learn(self, y: ArrayLike, keys: ArrayLike | None = None) -> Floats:
         """Learn each return in turn, and give the forecast made just before it."""
@@ -72,10 +72,10 @@ class ConformalBand(base.Estimator):
         self._driver = Driver(partial(_Edges, coverage), 2, timed=False)
 
     def learn_one(self, x: Mapping[str, float], y: float, key: Key = None) -> None:
-        self._driver.learn_one((x["centre"], x["scale"]), y, 1.0, None, key)
+        self._driver.learn_one(self._driver.pack(x["centre"], x["scale"]), y, 1.0, None, key)
 
     def predict_one(self, x: Mapping[str, float], key: Key = None) -> tuple[float, float]:
-        lower, upper = (self._driver.predict_one((x["centre"], x["scale"]), key, edge) for edge in range(2))
+        lower, upper = self._driver.predict_one(self._driver.pack(x["centre"], x["scale"]), key, None)
         return lower, upper
 
     def predict_learn(

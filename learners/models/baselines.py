@@ -1,15 +1,13 @@
 """Answers that ignore the features: the running mean, and the last label."""
 
-from typing import ClassVar, NamedTuple
-
-import numpy as np
+from typing import Any, ClassVar, NamedTuple
 
 from learners.decay import Decay
 from learners.jit import kernel
 from learners.limits import teaches
 from learners.models.base import Design, Model
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import Floats, Floats2
 from state.table import Table
 
@@ -37,17 +35,15 @@ class State(NamedTuple):
     mean: Floats2
 
 
-class RunningMean:
+class RunningMean(OneKernel):
     """Of the label, or of each class's indicator."""
 
     def __init__(self, table: Table, name: str, classes: int, kept: float) -> None:
         self.outputs, self._kept = classes or 1, kept
         self._state, self._run = table.declare(name, State, mean=(self.outputs,)), Shortcut(_run_mean)
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), self.outputs))
-        self._run(ops, x, self._state.arrays, self._kept, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._kept
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The learner behind `logistic`, `svm`, `rbf` and `network`: standardise, add hidden units if any, apply the head."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from learners.models.scaling import (
     standardise_all,
 )
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3
 from state.table import Table
 
@@ -81,7 +81,7 @@ class Scratch(NamedTuple):
     unit_pull: Floats
 
 
-class Headed:
+class Headed(OneKernel):
     def __init__(self, table: Table, name: str, rule: Rule, units: Units) -> None:
         width, count = len(units.draws) - 1, units.draws.shape[1]
         size, scores = 1 + count + width, max(rule.classes, 2) if rule.classes else 1
@@ -107,10 +107,8 @@ class Headed:
         self._scratch = Scratch(*(np.zeros(length) for length in (size, size, scores, scores, count)))
         self._run = Shortcut(_run_headed)
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), self.outputs))
-        self._run(ops, x, self._state.arrays, self._rule, self._units, self._scratch, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._rule, self._units, self._scratch
 
 
 @kernel

@@ -1,9 +1,7 @@
 """Lasso and elastic net: coordinate descent (Friedman, Hastie and Tibshirani 2010) on ridge's weighted sums."""
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from learners.jit import helper, kernel
 from learners.limits import teaches
@@ -71,12 +69,10 @@ class ElasticNet(Ridge):
         super().__init__(table, name, settings.sums(design.overlap), design)
         alpha = settings.alpha
         self._penalty = Penalty(alpha is None, float(alpha or 0), float(l1_ratio), float(design.overlap))
-        self._run_sparse = Shortcut(_run_elastic_net)
+        self._run = Shortcut(_run_elastic_net)
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), 1))
-        self._run_sparse(ops, x, self._state.arrays, self._rule, self._penalty, self._scratch, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._rule, self._penalty, self._scratch
 
 
 @kernel

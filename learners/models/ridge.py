@@ -7,7 +7,7 @@ label's variance, so an exact relation is learned exactly.
 
 import math
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from learners.limits import LARGEST, teaches
 from learners.models.base import Design, Model
 from learners.models.cholesky import solve_in_place
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3, Ints2
 from state.table import Table
 
@@ -97,7 +97,7 @@ class Scratch(NamedTuple):
     inverse_scale: Floats
 
 
-class Ridge:
+class Ridge(OneKernel):
     outputs = 1
 
     def __init__(self, table: Table, name: str, settings: RidgeSettings, design: Design) -> None:
@@ -127,10 +127,8 @@ class Ridge:
         self._run = Shortcut(_run_ridge)
         self._scratch = Scratch(np.zeros((width, width)), np.zeros(width), np.zeros(width))
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), 1))
-        self._run(ops, x, self._state.arrays, self._rule, self._scratch, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._rule, self._scratch
 
     def coefficients(self, row: int) -> Floats:
         return np.array(self._state.arrays.coefficients[row])

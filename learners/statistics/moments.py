@@ -6,7 +6,7 @@ correction for unequal weights.
 
 import math
 from enum import IntEnum
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from learners.decay import Decay, retention
 from learners.jit import helper, kernel
 from learners.limits import LARGEST, teaches
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import ArrayType, Floats, Floats2
 from state.table import Table
 
@@ -47,7 +47,7 @@ class State(NamedTuple):
     recent: Floats2
 
 
-class Moments:
+class Moments(OneKernel):
     """A label's partner is the label `lag` events before it; with no lag, the first column of `x`, if there is one.
 
     A prediction gives each `Measure` as it stood after the row's last label, or NaN where it isn't defined yet.
@@ -62,10 +62,8 @@ class Moments:
         self._decay = decay
         self._run = Shortcut(_run_moments)
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), self.outputs))
-        self._run(ops, x, self._state.arrays, self._decay, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._decay
 
 
 @kernel

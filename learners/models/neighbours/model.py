@@ -1,6 +1,6 @@
 """K nearest neighbours, kernel regression and local linear regression: their settings, and their one kernel."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from learners.models.neighbours.shares import MOST_SLOPES, Plane, share_out, til
 from learners.models.neighbours.window import Metric, Search, State, aim, find, remember
 from learners.models.scaling import SCALE
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import Floats, Floats2
 from state.table import Table
 
@@ -91,7 +91,7 @@ class Scratch(NamedTuple):
     probabilities: Floats
 
 
-class Neighbours:
+class Neighbours(OneKernel):
     def __init__(self, table: Table, name: str, settings: NeighbourSettings, design: Design) -> None:
         width, window, k = len(design.names), settings.window, int(settings.k)
         self.outputs = design.classes or 1
@@ -136,10 +136,8 @@ class Neighbours:
         self._own = (rule, search, plane, Scratch(np.zeros(wanted), np.zeros(wanted), np.zeros(self.outputs)))
         self._run = Shortcut(_run_neighbours)
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), self.outputs))
-        self._run(ops, x, self._state.arrays, self._metric, *self._own, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._state.arrays, self._metric, *self._own
 
     def feature_weights(self, row: int) -> Floats:
         """What each feature's gaps are multiplied by."""

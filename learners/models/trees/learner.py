@@ -1,6 +1,7 @@
 """The kernel that runs any number of trees, side by side or in stages."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,14 @@ from learners.models.trees.nodes import descend, fit_path
 from learners.models.trees.rules import rules_of
 from learners.models.trees.tracking import SIGNALS, correct, track
 from learners.ops import Ops
-from learners.shortcut import Shortcut
+from learners.shortcut import OneKernel, Shortcut
 from state.arrays import Floats, Floats2
 from state.table import Table
 
 _WEIGHT_MEMORY = 5000
 
 
-class Trees:
+class Trees(OneKernel):
     def __init__(
         self, table: Table, name: str, design: Design, rule: Rule, trees: int, leaves: int, candidates: int
     ) -> None:
@@ -57,10 +58,8 @@ class Trees:
             signals=np.zeros((outputs, SIGNALS)),
         )
 
-    def run(self, ops: Ops, x: Floats2) -> Floats2:
-        out = np.zeros((len(x), self.outputs))
-        self._run(ops, x, self.state.arrays, self._rule, self._scratch, out)
-        return out
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.state.arrays, self._rule, self._scratch
 
 
 class SingleTree(Trees):

@@ -1,5 +1,6 @@
 import doctest
 import pickle
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,28 @@ def test_single_events_and_arrays_agree_across_pickling(models, monkeypatch):
     batch = Regressor(models)
     assert batch.predict_learn(X, Y, KEYS, WEIGHTS).tolist() == predictions
     assert batch.predict(X, KEYS).tolist() == model.predict(X, KEYS).tolist()
+
+
+@pytest.mark.parametrize("models", ["ridge", "knn", ["ridge", "mean"]], ids=str)
+def test_labels_that_wait_reach_their_keys_as_the_table_grows(models):
+    keys, single, batch = np.arange(300) // 40, Regressor(models), Regressor(models)
+    for x, y, key in zip(X.tolist(), Y.tolist(), keys.tolist(), strict=True):
+        single.learn_one(dict(enumerate(x)), y, key=key)
+    batch.predict_learn(X, Y, keys)
+    assert single.predict(X, keys).tolist() == batch.predict(X, keys).tolist()
+    assert single.predict_one(dict(enumerate(X[0])), key=0) != 0
+    assert single.predict_one(dict(enumerate(X[0])), key="stranger") == 0
+
+
+def test_a_dict_of_the_usual_size_may_still_bring_a_new_feature():
+    model = Regressor()
+    model.learn_one({"a": 1.0, "b": 2.0}, 1.0)
+    sparse = defaultdict(float, a=2.0, c=1.0)
+    model.learn_one(sparse, 2.0)
+    model.learn_one({"a": 1.0, "b": 2.0, "d": 3.0}, 1.0)
+    assert list(model.coefficients()) == ["a", "b", "c", "d"]
+    model.predict_one(sparse)
+    assert list(sparse) == ["a", "c"]
 
 
 def test_a_new_feature_was_zero_until_it_came():
