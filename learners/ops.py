@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from learners.jit import kernel
+from learners.prefetch import AHEAD, fetch
 from state.arrays import Bools, Floats, Floats2, Floats3, Ints
 from state.table import Table
 
@@ -39,15 +40,18 @@ class Memory:
 
     def exchange(self, learn: Bools, row: Ints, slot: Ints, values: Floats2) -> None:
         """In order: keep each prediction's line in its slot, unless NO_SLOT, and fill each label's line from there."""
-        _exchange(self._state.arrays.values, learn, row, slot, values)
+        kept = self._state.arrays.values
+        _exchange(kept.reshape(-1, kept.shape[2]), kept.shape[1], learn, row, slot, values)
 
 
 @kernel
-def _exchange(kept: Floats3, learn: Bools, row: Ints, slot: Ints, values: Floats2) -> None:
+def _exchange(lines: Floats2, slots: int, learn: Bools, row: Ints, slot: Ints, values: Floats2) -> None:
     for op in range(len(learn)):
+        ahead = min(op + 2 * AHEAD, len(learn) - 1)
+        fetch((lines,), row[ahead] * slots + slot[ahead])
         if slot[op] == NO_SLOT:
             continue
-        line = kept[row[op], slot[op]]
+        line = lines[row[op] * slots + slot[op]]
         if learn[op]:
             for column in range(len(line)):
                 values[op, column] = line[column]

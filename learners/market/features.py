@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
 from learners.market.samples import TRUSTED, Samples
+from learners.prefetch import AHEAD, fetch
 from state.arrays import ArrayType, Floats, Floats2, Ints2
 from state.table import Table
 
@@ -184,6 +185,7 @@ def _compute(
 ) -> None:
     speeds = len(rates)
     for line in range(len(samples)):
+        fetch(state, samples[min(line + AHEAD, len(samples) - 1)]["row"])
         sample = samples[line]
         row = sample["row"]
         key, signals = state.key[row], state.signals[row]

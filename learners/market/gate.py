@@ -32,6 +32,7 @@ from learners.market.samples import (
     Samples,
     TickColumns,
 )
+from learners.prefetch import look_ahead
 from state.arrays import ArrayType, Floats, Ints, Ints2
 from state.table import Table
 
@@ -48,7 +49,7 @@ _KEY = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("answered", "ids", "waits", *PRICE_COUNTS, *LEAP_FIELDS),
+            *("answered", "ids", "highest_id", "waits", *PRICE_COUNTS, *LEAP_FIELDS),
             *("clock_us", "earlier_clock_us", "opened_us", "quote_us", "gap_us", "leap_us", "leap_ticks"),
             *("last_quote_us", "last_trade_us"),
         )
@@ -59,10 +60,8 @@ _KEY = np.dtype(
 
 class GateState(NamedTuple):
     key: Annotated[NDArray[np.void], ArrayType(_KEY, 1)]
-    # The latest ids, as a ring with hash chains through it. Links count ids from 1, so a stale one is plain to see.
     recent_id: Ints2
-    older_in_bucket: Ints2
-    newest_in_bucket: Ints2
+    """A ring."""
 
 
 class Gate:
@@ -76,10 +75,7 @@ class Gate:
     ) -> None:
         self._calendar = Calendar(table, session, splits)
         self._flags = np.zeros(len(_FLAGS), np.int64)
-        window = (duplicate_window,)
-        self._state = table.declare(
-            name, GateState, recent_id=window, older_in_bucket=window, newest_in_bucket=(duplicate_window // 4 + 1,)
-        )
+        self._state = table.declare(name, GateState, recent_id=(duplicate_window,))
 
     def run(self, rows: Ints, ticks: TickColumns, split: Floats | None = None) -> tuple[Samples, Ints]:
         """A sample for each tick that isn't rejected, and a verdict on every tick."""
@@ -104,23 +100,20 @@ class Gate:
 
 @helper
 def _was_seen(state: GateState, row: int, id_hash: int) -> bool:
-    window = state.recent_id.shape[1]
-    link = state.newest_in_bucket[row, id_hash % state.newest_in_bucket.shape[1]]
-    while link > max(0, state.key[row]["ids"] - window):
-        if state.recent_id[row, link % window] == id_hash:
-            return True
-        link = state.older_in_bucket[row, link % window]
-    return False
+    if id_hash > state.key[row]["highest_id"]:  # Ids that count up need no search.
+        return False
+    recent, matches = state.recent_id[row], 0
+    for place in range(min(state.key[row]["ids"], len(recent))):  # With no early exit, this is vectorised.
+        matches += recent[place] == id_hash
+    return matches > 0
 
 
 @helper
 def _remember(state: GateState, row: int, id_hash: int) -> None:
     key = state.key[row]
+    state.recent_id[row, key["ids"] % state.recent_id.shape[1]] = id_hash
+    key["highest_id"] = max(key["highest_id"], id_hash) if key["ids"] else id_hash
     key["ids"] += 1
-    place, bucket = key["ids"] % state.recent_id.shape[1], id_hash % state.newest_in_bucket.shape[1]
-    state.recent_id[row, place] = id_hash
-    state.older_in_bucket[row, place] = state.newest_in_bucket[row, bucket]
-    state.newest_in_bucket[row, bucket] = key["ids"]
 
 
 @helper
@@ -196,6 +189,7 @@ def _screen(
 ) -> int:
     count = 0
     for tick in range(len(rows)):
+        look_ahead((state.key,), rows, tick)
         row = rows[tick]
         key = state.key[row]
         clock_us = key["clock_us"] if key["answered"] else ts_us[tick]

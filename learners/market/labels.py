@@ -8,6 +8,7 @@ import numpy as np
 from learners.jit import helper, kernel
 from learners.market.samples import CLOCK, DAY_US, HELD, TRUSTED, Samples
 from learners.ops import NO_SLOT, Ops
+from learners.prefetch import AHEAD, fetch
 from state.arrays import Floats, Floats2, Ints, Ints2
 from state.table import Table
 
@@ -92,6 +93,7 @@ def _schedule(
 ) -> int:
     ring, op = state.due.shape[1], 0
     for place in range(len(samples)):
+        fetch(state, samples[min(place + AHEAD, len(samples) - 1)]["row"])
         sample = samples[place]
         row, role = sample["row"], sample["role"]
         if role != HELD:

@@ -37,7 +37,7 @@ class ForecastSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     report_every: Annotated[int, Meta(ge=1)] = 1000
     max_keys: Annotated[int, Meta(ge=1, le=10**7)] = 10_000
     max_pending: Annotated[int, Meta(ge=2, le=65_536)] = 128
-    duplicate_window: Annotated[int, Meta(ge=1, le=1 << 20)] = 512
+    duplicate_window: Annotated[int, Meta(ge=1, le=16_384)] = 512
     session: Session | None = None
     splits: Splits = ()
 

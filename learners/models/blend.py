@@ -14,6 +14,7 @@ from learners.decay import Decay
 from learners.jit import helper, kernel
 from learners.limits import LARGEST, teaches
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from learners.shortcut import Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3
 from state.table import Table
@@ -76,6 +77,7 @@ class Blend:
 def _run_blend(ops: Ops, served: Floats2, state: State, rule: Rule, errors: Floats, out: Floats2) -> None:
     width = out.shape[1]
     for op in range(len(ops.row)):
+        look_ahead(state, ops.row, op)
         row = ops.row[op]
         tally = state.tally[row]
         if not ops.learn[op]:

@@ -18,6 +18,7 @@ from learners.limits import LARGEST, teaches
 from learners.models.base import Design, Model
 from learners.models.cholesky import solve_in_place
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from learners.shortcut import OneKernel, Shortcut
 from state.arrays import ArrayType, Floats, Floats2, Floats3, Ints2
 from state.table import Table
@@ -88,6 +89,7 @@ class Rule(NamedTuple):
     sign_shrinkage: float
     intercept: bool
     solve_every: int
+    overlap: float
     neighbours: Ints2
 
 
@@ -122,6 +124,7 @@ class Ridge(OneKernel):
             float(settings.sign_shrinkage),
             bool(design.intercept if settings.intercept is None else settings.intercept),
             int(settings.solve_every),
+            float(design.overlap),
             neighbours.reshape(-1, 2),
         )
         self._run = Shortcut(_run_ridge)
@@ -137,6 +140,7 @@ class Ridge(OneKernel):
 @kernel
 def _run_ridge(ops: Ops, x: Floats2, state: State, rule: Rule, scratch: Scratch, out: Floats2) -> None:
     for op in range(len(ops.row)):
+        look_ahead(state, ops.row, op)
         row = ops.row[op]
         if not ops.learn[op]:
             out[op, 0] = predict(state.centre[row], state.coefficients[row], x[op])
@@ -152,7 +156,7 @@ def absorb(state: State, rule: Rule, row: int, x: Floats, label: float, weight: 
     _hold(state, rule, row, x, label, weight, ts_us)
     tally = state.tally[row]
     events: float = tally.weight * tally.weight / max(tally.squared_weight, _VANISHED)
-    due = tally.unsolved >= rule.solve_every or tally.unsolved * _EVENTS_PER_STALE_EVENT >= events
+    due = tally.unsolved >= min(rule.solve_every, max(rule.overlap, events / _EVENTS_PER_STALE_EVENT))
     if due or tally.held == _HELD:
         _add_held(state, row)
     return max(events, 1.0) if due else 0.0

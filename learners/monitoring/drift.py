@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
+from learners.prefetch import look_ahead
 from state.arrays import ArrayType, Floats2, Floats4, Ints, Ints2
 from state.table import Table
 
@@ -92,6 +93,7 @@ class DriftDetector:
 def _run_detector(state: State, rows: Ints, values: Floats2, block: int, found: Ints2, sizes: Floats2) -> int:
     count = 0
     for line in range(len(rows)):
+        look_ahead((state.series,), rows, line)
         row = rows[line]
         for column in range(values.shape[1]):
             value, series = values[line, column], state.series[row, column]

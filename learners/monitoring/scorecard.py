@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.jit import kernel
+from learners.prefetch import look_ahead
 from state.arrays import Floats, Floats2, Floats3, Ints
 from state.table import Table
 
@@ -102,6 +103,7 @@ def _run_scorecard(
 ) -> int:
     count = 0
     for line in range(len(rows)):
+        look_ahead(state, rows, line)
         forecast, label, sums = forecasts[line], labels[line], state.sums[rows[line]]
         if not (abs(forecast) < LARGEST and abs(label) < LARGEST):
             continue

@@ -21,7 +21,7 @@ class RiskSettings(PortfolioSettings, frozen=True, kw_only=True, forbid_unknown_
     capital: Annotated[float, Meta(gt=0, lt=1e18)] | None = None
     participation: Annotated[float, Meta(gt=0, le=1)] = 0.1
     max_impact: Annotated[float, Meta(gt=0, le=1)] = 0.005
-    duplicate_window: Annotated[int, Meta(ge=1, le=1 << 20)] = 512
+    duplicate_window: Annotated[int, Meta(ge=1, le=16_384)] = 512
     session: Session | None = None
     splits: Splits = ()
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from state.arrays import ArrayType, Floats
 from state.table import Table
 
@@ -55,6 +56,7 @@ def _run_band(
     state: State, ops: Ops, centre: Floats, scale: Floats, tail: float, gaussian: float, lower: Floats, upper: Floats
 ) -> None:
     for op in range(len(centre)):
+        look_ahead(state, ops.row, op)
         edges = state.edges[ops.row[op]]
         lower[op] = upper[op] = np.nan
         if not (math.isfinite(centre[op]) and 0 <= scale[op] < math.inf):

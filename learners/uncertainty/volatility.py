@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
 from learners.ops import NO_SLOT, Ops
+from learners.prefetch import look_ahead
 from state.arrays import ArrayType, Floats, Floats2, Floats3, Ints
 from state.table import Table
 
@@ -92,6 +93,7 @@ def _run_volatility(
     state: State, ops: Ops, slot: Ints, step: Floats, ticks: int, horizon_us: int, estimates: Floats, out: Floats
 ) -> None:
     for op in range(len(out)):
+        look_ahead(state, ops.row, op)
         row = ops.row[op]
         out[op] = np.nan
         if ops.learn[op]:

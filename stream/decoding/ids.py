@@ -17,11 +17,10 @@ EventId = str | int | None
 
 _NO_ID = -(2**63)
 _SIGN = np.int64(_NO_ID)
-_ODD_MIXER = np.int64(0x9E3779B97F4A7C15 - 2**64)
 
 
 def hash_ids(ids: list[EventId]) -> Ints:
-    """0 for no id. A whole number and its text hash alike, and no two numbers of 64 bits collide."""
+    """0 for no id. A whole number and its text hash alike, and numbers of one sign keep their order."""
     kinds = set(map(type, ids))
     if kinds <= {type(None)}:
         return np.zeros(len(ids), np.int64)
@@ -30,7 +29,7 @@ def hash_ids(ids: list[EventId]) -> Ints:
         numbers = np.fromiter(whole, np.int64, len(ids))
     else:
         numbers = np.fromiter(map(_as_number, ids), np.int64, len(ids))
-    return (numbers ^ _SIGN) * _ODD_MIXER
+    return numbers ^ _SIGN
 
 
 def _as_number(event_id: EventId) -> int:

@@ -1,15 +1,14 @@
 """Trades and quotes, as columns."""
 
 from dataclasses import dataclass, field
-from itertools import chain, compress
+from itertools import compress
 from math import isnan, nan
-from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from state.arrays import Floats, Ints
+from state.arrays import Floats, Floats2, Ints
 from stream.decoding.events import Fields, Rule
 from stream.decoding.ids import KEY_RULE, EventId, Key, hash_ids
 from stream.decoding.mapping.decoder import event_decoder
@@ -83,7 +82,6 @@ class TickDecoder:
     def __init__(self, settings: InputSettings, signals: bool = False) -> None:
         self._events = event_decoder(SignalledTick if signals else Tick, _RULES, settings)
         self._names = (SIGNALLED_TICK_FIELDS if signals else TICK_FIELDS).numbers
-        self._numbers = attrgetter(*self._names)
         self._times = TimeReader(settings)
 
     def decode(self, records: Records, outputs: Outputs) -> Ticks:
@@ -91,8 +89,7 @@ class TickDecoder:
         events = self._events.decode(records, outputs)
         ticks, record, index = events.structs, events.record, events.index
         ts_us, bad_times = self._times.column([tick.ts for tick in ticks])
-        rows = np.fromiter(chain.from_iterable(map(self._numbers, ticks)), np.float64, len(ticks) * len(self._names))
-        numbers = rows.reshape(-1, len(self._names)).T.copy()
+        numbers = self._numbers(ticks)
         unpriced = np.isnan(np.fmax(numbers[0], numbers[1] + numbers[2]))
         if bad_times or np.count_nonzero(unpriced):
             problem = "missing_field", "a tick needs a number in `price`, or in both `bid` and `ask`"
@@ -106,6 +103,17 @@ class TickDecoder:
             numbers = np.ascontiguousarray(numbers[:, good])
         ids: list[EventId] = [tick.id for tick in ticks]
         return Ticks(record, index, [f"{tick.symbol}" for tick in ticks], ids, hash_ids(ids), ts_us, *numbers)
+
+    def _numbers(self, ticks: list[Any]) -> Floats2:
+        """A line for each name. Spelled out, since Python reads a named attribute twice as fast as `attrgetter`."""
+        cells = [tick.price for tick in ticks] + [tick.bid for tick in ticks] + [tick.ask for tick in ticks]
+        cells += [tick.size for tick in ticks]
+        cells += [tick.bid_size for tick in ticks]
+        cells += [tick.ask_size for tick in ticks]
+        cells += [tick.split for tick in ticks]
+        if "signal" in self._names:
+            cells += [tick.signal for tick in ticks]
+        return np.fromiter(cells, np.float64, len(cells)).reshape(len(self._names), -1)
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         """Each tick as plain JSON values, without the fields that it lacks."""
