@@ -32,7 +32,7 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 class KafkaConfig(Secured, frozen=True, kw_only=True):
     bootstrap: str = "127.0.0.1:9092"
-    client: Literal["kafka-python"] = "kafka-python"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
     session_timeout_s: Annotated[float, Meta(ge=1, le=300)] = 8.0
     batch_records: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
     snapshot_every_s: Annotated[float, Meta(gt=0)] = 600.0

@@ -6,12 +6,28 @@ import pytest
 
 from deploy.stack import Kafka, Redis, Unavailable
 
+CLIENTS = ("kafka-python", "confluent")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--client", choices=CLIENTS, default=CLIENTS[0], help="for real-server tests that name none")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "require_server" in item.fixturenames:
             item.add_marker(pytest.mark.servers)
+
+
+@pytest.fixture(scope="session")
+def client_name(request):
+    return request.config.getoption("client")
+
+
+@pytest.fixture(scope="session", params=CLIENTS)
+def each_client(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from state.errors import DriftlineError
+from state.errors import DriftlineError, UsageError
 from stream.config import KafkaConfig
 from stream.records import Records
+
+CALL_TIMEOUT_MS = 30_000
 
 
 class BrokerError(DriftlineError):
@@ -77,7 +79,7 @@ class Producer(Protocol):
     def begin(self) -> None: ...
     def send(self, messages: Messages) -> None: ...
     def confirm(self) -> None:
-        """Wait until the broker has every message sent, or fail."""
+        """Wait until the broker has every message sent. If one is lost, this fails, or else the commit does."""
 
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None: ...
     def commit(self) -> None: ...
@@ -117,6 +119,14 @@ class Client(Protocol):
 
 
 def connect(config: KafkaConfig) -> Client:
-    from stream.kafka.kafka_python import KafkaPythonClient
+    if config.client == "kafka-python":
+        from stream.kafka.kafka_python import KafkaPythonClient
 
-    return KafkaPythonClient(config)
+        return KafkaPythonClient(config)
+    try:
+        from stream.kafka.confluent import ConfluentClient
+    except ModuleNotFoundError as error:
+        if error.name != "confluent_kafka":
+            raise
+        raise UsageError("""kafka: `client = "confluent"` needs an extra: pip install 'driftline[fast]'""") from None
+    return ConfluentClient(config)

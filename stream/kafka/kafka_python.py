@@ -1,114 +1,28 @@
 """The client interface on kafka-python, with guards where that library's defaults would break exactly-once."""
 
-import functools
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from kafka.admin import ConfigResource, OffsetSpec
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.structs import MemberState, OffsetAndMetadata, TopicPartition
+from kafka.structs import MemberState, TopicPartition
 
-from stream.config import KafkaConfig
-from stream.kafka.client import Address, Bounds, BrokerError, Messages, Polled, Position, TopicInfo
-from stream.kafka.connection_options import connection_options
+from stream.kafka.admin import Admin, as_offsets, translated
+from stream.kafka.client import CALL_TIMEOUT_MS, Address, BrokerError, Messages, Polled, Position
 from stream.kafka.placement import partition_of
 from stream.records import Records
 
-CALL_TIMEOUT_MS = 30_000
 _JOIN_POLL_MS = 3000
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except (errors.KafkaError, OSError) as error:
-        raise BrokerError(f"Kafka: {error}") from error
-
-
-class KafkaPythonClient:
-    def __init__(self, config: KafkaConfig) -> None:
-        self._config = config
-        self._common = connection_options(config)
-
-    @functools.cached_property
-    def _admin(self) -> Any:
-        return self._open(KafkaAdminClient)
-
-    def _open(self, kind: Any, **settings: Any) -> Any:
-        try:
-            return kind(**self._common, **settings)
-        except (errors.KafkaError, OSError) as error:
-            raise BrokerError(f"can't connect to Kafka at {self._config.bootstrap}: {error}") from error
-
-    @_translated()
-    def describe(self, topic: str) -> TopicInfo | None:
-        (found,) = self._admin.describe_topics([topic])
-        error = errors.for_code(found["error_code"])
-        if error is errors.UnknownTopicOrPartitionError:
-            return None
-        if error is not errors.NoError:
-            raise error(topic)
-        return TopicInfo(str(found.get("topic_id") or ""), len(found["partitions"]))
-
-    @_translated()
-    def bounds(self, topic: str) -> list[Bounds]:
-        info = self.describe(topic)
-        partitions = [TopicPartition(topic, number) for number in range(info.partitions if info else 0)]
-        starts, ends = (
-            self._admin.list_partition_offsets(dict.fromkeys(partitions, edge), "read_committed")
-            for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-        )
-        return [Bounds(starts[partition].offset, ends[partition].offset) for partition in partitions]
-
-    @_translated()
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str] | None = None) -> None:
-        # Looking first spares the right to create, where an operator has made the topic.
-        if self.describe(topic) is None:
-            with suppress(errors.TopicAlreadyExistsError):
-                self._admin.create_topics({topic: {"num_partitions": partitions, "configs": dict(settings or {})}})
-            self._admin.wait_for_topics([topic])
-
-    @_translated()
-    def widen(self, topic: str, partitions: int) -> None:
-        if len(self.bounds(topic)) < partitions:
-            self._admin.create_partitions({topic: partitions})
-
-    @_translated()
-    def settings(self, topic: str) -> dict[str, str]:
-        found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")["topic"][topic]
-        return {name: setting["value"] for name, setting in found.items()}
-
-    @_translated()
-    def trim(self, address: Address, offset: int) -> None:
-        self._admin.delete_records({TopicPartition(*address): offset})
-
-    @_translated()
-    def has_members(self, group: str) -> bool:
-        for _ in range(CALL_TIMEOUT_MS // 200):
-            # A new cluster elects its first coordinator only when asked for one, and the admin client doesn't wait.
-            with suppress(errors.CoordinatorNotAvailableError):
-                found = self._admin.describe_groups([group])[group]
-                if not found["error"] or errors.GroupIdNotFoundError.__name__ in found["error"]:
-                    return bool(found["members"])
-            time.sleep(0.2)
-        raise BrokerError(f"Kafka: can't describe the group {group}: check that this user may")
-
-    @_translated()
-    def set_offsets(self, group: str, offsets: Mapping[Address, Position]) -> None:
-        for error in self._admin.alter_group_offsets(group, _as_offsets(offsets)).values():
-            if error is not errors.NoError:
-                raise error(f"can't set the offsets of {group}")
-
-    @_translated()
+class KafkaPythonClient(Admin):
+    @translated()
     def member(self, group: str, topic: str) -> "_Member":
         return _Member(self._consumer(group), topic)
 
-    @_translated()
+    @translated()
     def reader(self, addresses: Sequence[Address], group: str | None = None) -> "_Reader":
         consumer = self._consumer(group)
         consumer.assign([TopicPartition(*address) for address in addresses])
@@ -133,7 +47,7 @@ class KafkaPythonClient:
             metrics_enabled=False,
         )
 
-    @_translated()
+    @translated()
     def producer(self, transactional_id: str | None = None) -> "_Producer":
         producer = _Producer(
             self._open(
@@ -153,14 +67,6 @@ class KafkaPythonClient:
             producer.fence()
         return producer
 
-    def close(self) -> None:
-        if admin := self.__dict__.pop("_admin", None):
-            admin.close()
-
-
-def _as_offsets(offsets: Mapping[Address, Position]) -> dict[Any, Any]:
-    return {TopicPartition(*address): OffsetAndMetadata(*position, -1) for address, position in offsets.items()}
-
 
 def _park(consumer: Any, partitions: Any) -> None:
     """Pause at a dummy offset, or the library would look up a position of its own and fetch from there."""
@@ -173,7 +79,7 @@ class _Reader:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
 
-    @_translated()
+    @translated()
     def poll(self, timeout_s: float) -> Polled:
         try:
             # Given buffered records, `poll` fetches ahead at once, and what arrives later waits a whole extra turn.
@@ -183,26 +89,26 @@ class _Reader:
             return Polled(out_of_range=[Address(*partition) for partition in error.args[0]])
         return Polled([_as_records(partition, messages) for partition, messages in fetched.items()])
 
-    @_translated()
+    @translated()
     def read_from(self, address: Address, offset: int) -> None:
         self._consumer.seek(TopicPartition(*address), offset)
         self._consumer.resume(TopicPartition(*address))
 
-    @_translated()
+    @translated()
     def pause(self, address: Address) -> None:
         self._consumer.pause(TopicPartition(*address))
 
-    @_translated()
+    @translated()
     def position(self, address: Address) -> int:
         # We always seek, so it is known. The public method would pay for a trip to the I/O thread.
         return int(self._consumer._subscription.position(TopicPartition(*address)).offset)
 
-    @_translated()
+    @translated()
     def caught_up(self, address: Address) -> bool:
         end = self._consumer.highwater(TopicPartition(*address))
         return end is not None and self.position(address) >= end
 
-    @_translated()
+    @translated()
     def committed(self, address: Address) -> Position | None:
         found = self._consumer.committed(TopicPartition(*address), metadata=True, timeout_ms=CALL_TIMEOUT_MS)
         return None if found is None else Position(found.offset, found.metadata or "")
@@ -234,7 +140,7 @@ class _Member(_Reader):
         self._rebalances = _Rebalances(consumer)
         consumer.subscribe([topic], listener=self._rebalances)
 
-    @_translated()
+    @translated()
     def poll(self, timeout_s: float) -> Polled:
         if self._rebalances.settled:
             polled = super().poll(timeout_s)
@@ -276,13 +182,13 @@ class _Producer:
             self.close()
             raise
 
-    @_translated()
+    @translated()
     def begin(self) -> None:
         if not self._open:
             self._producer.begin_transaction()
         self._open, self._written = True, set()
 
-    @_translated()
+    @translated()
     def expect(self, more: bool) -> None:
         if more and not self._open:
             likely = self._written
@@ -298,7 +204,7 @@ class _Producer:
         for partition in partitions:
             self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
 
-    @_translated()
+    @translated()
     def send(self, messages: Messages) -> None:
         topic, keys, values, partition = messages
         send, count = self._producer.send, len(self._producer.partitions_for(topic))
@@ -307,7 +213,7 @@ class _Producer:
             self._enrol({TopicPartition(topic, place) for place in set(places)})
         self._unconfirmed += map(send, repeat(topic), values, keys, repeat(None), places)
 
-    @_translated()
+    @translated()
     def confirm(self) -> None:
         # A batch that failed or expired doesn't always fail the commit, so each send is checked.
         self._producer.flush(CALL_TIMEOUT_MS / 1000)
@@ -316,11 +222,11 @@ class _Producer:
             if not future.succeeded():
                 future.get(CALL_TIMEOUT_MS / 1000)
 
-    @_translated()
+    @translated()
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
-        self._await(self._producer._transaction_manager.send_offsets_to_transaction(_as_offsets(offsets), membership))
+        self._await(self._producer._transaction_manager.send_offsets_to_transaction(as_offsets(offsets), membership))
 
-    @_translated()
+    @translated()
     def commit(self) -> None:
         self._await(self._producer._transaction_manager.begin_commit())
         self._open = False

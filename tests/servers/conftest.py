@@ -4,12 +4,12 @@ from tests.servers.harness import Deployment
 
 
 @pytest.fixture
-def deploy_on(tmp_path):
+def deploy_on(tmp_path, client_name):
     """`deploy_on(kafka_settings, redis_settings, ...)` makes a Deployment, whose workers end with the test."""
     made = []
 
-    def make(*connections, **settings):
-        made.append(Deployment(tmp_path, *connections, **settings))
+    def make(kafka_settings, redis_settings, **settings):
+        made.append(Deployment(tmp_path, {"client": client_name} | kafka_settings, redis_settings, **settings))
         return made[-1]
 
     yield make

@@ -1,0 +1,91 @@
+"""Writing, in transactions or not, on librdkafka."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import TopicPartition
+
+from stream.config import KafkaConfig
+from stream.kafka.client import CALL_TIMEOUT_MS, Address, BrokerError, Messages, Position
+from stream.kafka.confluent.library import CALL_TIMEOUT_S, broker_error, connection_settings, translated
+
+_BY_KEY = -1
+_SETTINGS = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2",  # Java's. The default would put a key elsewhere.
+    "message.max.bytes": 16 << 20,
+    "message.timeout.ms": CALL_TIMEOUT_MS,
+    "batch.size": 512 << 10,
+    "linger.ms": 50,  # `confirm` flushes, so this delays nothing.
+    "retry.backoff.ms": 1,  # Back-to-back transactions retry routinely. Each further retry waits twice as long.
+    "topic.metadata.refresh.fast.interval.ms": 50,
+    # The queue never holds more than the caller's own batch, since `confirm` empties it.
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": (1 << 31) - 1,
+}
+
+
+class Producer:
+    @translated()
+    def __init__(self, config: KafkaConfig, transactional_id: str | None) -> None:
+        failures: list[object] = []
+        self._failures = failures
+        self._topics: set[str] = set()
+        own: dict[str, Any]
+        if transactional_id:
+            # A delivery callback takes the GIL for each message, and here a lost message fails the commit anyway.
+            own = {"transactional.id": transactional_id, "transaction.timeout.ms": 2 * CALL_TIMEOUT_MS}
+        else:
+            own = {"on_delivery": lambda error, _: failures.append(error), "delivery.report.only.error": True}
+        self._producer: Any = confluent_kafka.Producer(connection_settings(config) | _SETTINGS | own)
+        if transactional_id:
+            try:
+                self._producer.init_transactions(CALL_TIMEOUT_S)
+            except BaseException:
+                self.close()
+                raise
+
+    @translated()
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    def expect(self, more: bool) -> None:
+        """The library enrols a partition only with its first message."""
+
+    @translated()
+    def send(self, messages: Messages) -> None:
+        topic, keys, values, partition = messages
+        if topic not in self._topics:
+            # Left to itself, the library could take a second to look for the topic, and 30 to miss it.
+            if error := self._producer.list_topics(topic, CALL_TIMEOUT_S).topics[topic].error:
+                raise BrokerError(f"Kafka: can't write to {topic!r}: {error.str()}")
+            self._topics.add(topic)
+        places: Iterable[int] = repeat(_BY_KEY if partition is None else partition)
+        if partition is None and not all(keys):
+            places = [0 if key is None else _BY_KEY for key in keys]
+        deque(map(self._producer.produce, repeat(topic), values, keys, places), maxlen=0)
+
+    @translated()
+    def confirm(self) -> None:
+        if self._producer.flush(CALL_TIMEOUT_S):
+            raise BrokerError(f"Kafka: messages were not acknowledged in {CALL_TIMEOUT_S:.0f} s")
+        if self._failures:
+            raise broker_error(self._failures[0])
+
+    @translated()
+    def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
+        positions = [TopicPartition(*address, *position) for address, position in offsets.items()]
+        self._producer.send_offsets_to_transaction(positions, membership, CALL_TIMEOUT_S)
+
+    @translated()
+    def commit(self) -> None:
+        self._producer.commit_transaction(CALL_TIMEOUT_S)
+
+    def close(self) -> None:
+        """The library's `close` waits for the broker without limit. The id's next holder ends an open transaction."""
+        if self._producer is not None:
+            self._producer.purge(blocking=False)
+            self._producer = None
