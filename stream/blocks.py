@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from operator import add
 from typing import Any, NamedTuple
 
 import msgspec
@@ -81,7 +80,8 @@ def python_values(column: Column, size: int) -> Iterable[Any]:
 
 
 def _numbered(column: Numbered, size: int) -> Iterable[str]:
-    return map(add, python_values(column.prefixes, size), map(str, column.serials.tolist()))
+    parts = zip(python_values(column.prefixes, size), column.serials.tolist(), strict=True)
+    return [f"{prefix}{serial}" for prefix, serial in parts]
 
 
 def _shares(column: Shares, size: int) -> Iterable[dict[str, float]]:

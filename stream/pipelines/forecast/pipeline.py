@@ -1,16 +1,19 @@
 """Decodes ticks, hands them to the forecaster, and turns its arrays into messages."""
 
 from collections.abc import Iterable
-from itertools import chain, repeat
-from operator import add, attrgetter
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
 from learners.market.forecaster import Batch, Forecaster
 from learners.market.samples import DUPLICATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
+from state.arrays import AnyArray
+from stream.blocks import Block, Coded, Column, Numbered, Same
 from stream.decoding.events import Fields
+from stream.decoding.ids import EventId
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import TICK_FIELDS, TickDecoder
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
@@ -67,31 +70,17 @@ class ForecastPipeline:
             event_ids = ticks.event_id[span]
             if rejected:
                 event_ids = list(map(event_ids.__getitem__, batch.samples["tick"].tolist()))
-            self._publish(batch, event_ids if self._per_tick else repeat(None), outputs, catch_up)
+            self._publish(batch, event_ids if self._per_tick else None, outputs, catch_up)
             outputs.causes.append((records, ticks.record[span][batch.samples["tick"]].repeat(len(batch.answers))))
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
-        self._publish(self.forecaster.advance(clock.ts_us, clock.final), repeat(None), outputs, catch_up)
+        self._publish(self.forecaster.advance(clock.ts_us, clock.final), None, outputs, catch_up)
 
-    def _publish(self, batch: Batch, event_ids: Iterable[str | int | None], outputs: Outputs, catch_up: bool) -> None:
-        samples = batch.samples
-        rows, times = samples["row"].tolist(), samples["ts_us"].tolist()
-        symbols: list[Any] = list(map(self._keys.keys.__getitem__, rows))
-        serials = list(map(str, samples["serial"].tolist()))
-        suspect = list(map(VERDICTS.__getitem__, samples["verdict"].tolist()))
-        flags = suspect, (samples["after_gap"] > 0).tolist()
-        if not self._per_tick:
-            self._hygiene.count_bars(suspect)
-        streams = []
-        for horizon, answers in zip(self.forecaster.horizons, batch.answers, strict=True):
-            prefixes = {row: self._names.prefix(row, horizon.name) for row in set(rows)}
-            ids = map(add, map(prefixes.__getitem__, rows), serials)
-            numbers = (column.tolist() for column in answers)
-            columns = ids, times, symbols, repeat(horizon.name), *numbers, *flags, event_ids, repeat(catch_up)
-            streams.append(map(Forecast, *columns))
-        outputs.predictions += _interleaved(streams)
-        outputs.prediction_keys += _interleaved([symbols] * len(streams))
-
+    def _publish(self, batch: Batch, event_ids: list[EventId] | None, outputs: Outputs, catch_up: bool) -> None:
+        if len(batch.samples):
+            outputs.blocks.append(self._block(batch, event_ids, catch_up))
+            if not self._per_tick:
+                self._hygiene.count_bars(map(VERDICTS.__getitem__, batch.samples["verdict"].tolist()))
         for row, ts_us, finding in batch.findings:
             record = drift_record(
                 id=self._names.prefix(row, finding.horizon) + finding.name,
@@ -105,6 +94,21 @@ class ForecastPipeline:
             outputs.drift_keys.append(record.symbol)
             if isinstance(record, Alarm):
                 outputs.alarms[record.watching] += 1
+
+    def _block(self, batch: Batch, event_ids: list[EventId] | None, catch_up: bool) -> Block:
+        """Each sample's horizons follow each other."""
+        samples, names = batch.samples, [horizon.name for horizon in self.forecaster.horizons]
+        symbols, prefixes = self._names.columns(samples["row"], names)
+        horizon: Column = Same(names[0])
+        ids: Column = event_ids or Same(None)
+        answers: Iterable[AnyArray] = batch.answers[0]
+        if len(names) > 1:
+            lines, places = np.divmod(np.arange(len(samples) * len(names)), len(names))
+            samples, horizon, ids = samples[lines], Coded(places, names), Coded(lines, event_ids) if event_ids else ids
+            answers = [np.column_stack(field).ravel() for field in zip(*batch.answers, strict=True)]
+        heading = Numbered(prefixes, samples["serial"]), samples["ts_us"], symbols, horizon
+        flags = Coded(samples["verdict"], VERDICTS), samples["after_gap"] > 0
+        return Block(Forecast, len(samples), symbols, [*heading, *answers, *flags, ids, Same(catch_up)])
 
     def erase(self, key: str) -> None:
         if key in self._keys.rows:
@@ -174,7 +178,3 @@ class ForecastPipeline:
         pipeline = cls(msgspec.structs.replace(settings, input=InputSettings()))
         pipeline.process(Records.of([b'{"ts":1700000000,"symbol":"X","price":1,"id":1}']), Outputs(), False)
         pipeline.advance(Clock(0), Outputs(), False)
-
-
-def _interleaved(streams: list[Any]) -> Iterable[Any]:
-    return streams[0] if len(streams) == 1 else chain.from_iterable(zip(*streams, strict=True))
