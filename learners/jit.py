@@ -1,19 +1,18 @@
-"""How kernels are compiled and cached. Compiler flags live here and nowhere else."""
+"""How kernels are compiled. Compiler flags live here and nowhere else."""
 
 import functools
-import hashlib
-import importlib
-import inspect
-import os
-import re
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
 from numba import types
-from platformdirs import user_cache_path
+from numba.core.codegen import JITCodeLibrary
+
+from learners.kernel_cache import KernelCache
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,7 +22,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # counting references to every array that passes between helpers would cost more than the arithmetic.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_OWN_IMPORT = re.compile(rb"^from ((?:learners|state)[\w.]*) import", re.MULTILINE)
 
 compile_listeners: list[Callable[[str], None]] = []
 """Each is told a kernel's name when it starts to compile, which takes seconds."""
@@ -51,13 +49,15 @@ class Kernel(Generic[Arguments, Result]):
     def compiled(self) -> Callable[Arguments, Result]:
         hints = get_type_hints(self.function, include_extras=True)
         signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-        dispatcher = numba.njit(**_FLAGS, nogil=True)(self.function)
-        with numba.core.compiler_lock.global_compiler_lock:
-            folder = _cache_folder(self.function.__module__)
-            if not any(folder.glob(f"*/*.{self.function.__name__}-*.nbi")):
+        dispatcher: Any = numba.njit(**_FLAGS, nogil=True)(self.function)
+        with numba.core.compiler_lock.global_compiler_lock, ExitStack() as until_compiled:
+
+            def begin_compiling() -> None:
                 for listener in compile_listeners:
                     listener(self.function.__name__)
-            _cache_in(folder, dispatcher)
+                until_compiled.enter_context(_sparing_work(dispatcher.targetctx))
+
+            dispatcher._cache = KernelCache(self.function, Path(__file__).read_bytes(), begin_compiling)
             dispatcher.compile(signature)
         dispatcher.disable_compile()
         return cast(Callable[Arguments, Result], dispatcher)
@@ -79,32 +79,47 @@ def _numba_type(hint: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
 
 
-def _cache_in(folder: Path, dispatcher: Any) -> None:
-    users_own = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(folder)
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """Numba would optimise each helper and make machine code of it, only to inline its source and do both again."""
+
+    @property
+    def _is_kernel(self) -> bool:
+        return any(function.name.startswith("_ZN7cpython") for function in self._final_module.functions)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        if self._is_kernel:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._is_kernel:
+            super()._finalize_final_module()
+        else:
+            self._finalize_dynamic_globals()
+            self._finalized = True
+
+
+@contextmanager
+def _sparing_work(context: Any) -> Iterator[None]:
+    """For the time of one compilation, under numba's lock, so that other users of numba are left alone."""
+
+    def set_env(name: str, environment: object) -> None:
+        if codegen._engine.get_global_value_address(name):
+            type(codegen).set_env(codegen, name, environment)
+
+    context.refresh()  # Builds numba's own runtime, which does need machine code.
+    codegen, collecting = context.codegen(), gc.isenabled()
+    gc.disable()
+    codegen._library_class, codegen.set_env = _Library, set_env
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            dispatcher.enable_caching()
-    except OSError:
-        pass  # With nowhere to write, each start compiles.
+        yield
     finally:
-        numba.config.CACHE_DIR = users_own
-
-
-def _cache_folder(module: str) -> Path:
-    """Named after all that a kernel depends on, since numba itself overlooks flags and helpers in other files."""
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    pending, seen = [module], {module}
-    while pending:
-        source = _source(pending.pop())
-        digest.update(source)
-        imported = sorted({name.decode() for name in _OWN_IMPORT.findall(source)} - seen)
-        seen.update(imported)
-        pending += imported
-    return Path(os.environ.get("DRIFTLINE_CACHE") or user_cache_path("driftline"), "kernels", digest.hexdigest()[:16])
-
-
-@functools.cache
-def _source(module: str) -> bytes:
-    return Path(inspect.getfile(importlib.import_module(module))).read_bytes()
+        del codegen._library_class, codegen.set_env
+        if collecting:
+            gc.enable()
