@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from state.arrays import AnyArray, Ints
+from state.memory import grown
 
 Value = TypeVar("Value")
 
@@ -17,7 +18,9 @@ class Column(Protocol):
     layout: str
     """Names the stored form, which a checkpoint must match."""
 
-    def grow(self, capacity: int) -> None: ...
+    def grow(self, capacity: int, limit: int = 0) -> None:
+        """Hold `capacity` rows, and expect up to `limit`."""
+
     def clear(self, rows: Ints) -> None: ...
     def sizes(self, rows: Ints) -> Ints:
         """About how many bytes `take` gives for each row."""
@@ -32,26 +35,25 @@ class Fixed:
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
         self._dtype, self._shape = np.dtype(dtype), shape
         self.layout = f"{self._dtype.descr if self._dtype.names else self._dtype.str}{list(shape)}"
-        self._bytes = np.zeros((0, self._dtype.itemsize * math.prod(shape)), np.uint8)
+        self.row_bytes = self._dtype.itemsize * math.prod(shape)
+        self._bytes = np.zeros((0, self.row_bytes), np.uint8)
         self.grow(0)
 
-    def grow(self, capacity: int) -> None:
-        grown = np.zeros((capacity, self._bytes.shape[1]), np.uint8)
-        grown[: len(self._bytes)] = self._bytes
-        self._bytes = grown
-        self.array: AnyArray = np.ndarray((capacity, *self._shape), self._dtype, grown)
+    def grow(self, capacity: int, limit: int = 0) -> None:
+        self._bytes = grown(self._bytes, capacity, limit)
+        self.array: AnyArray = np.ndarray((capacity, *self._shape), self._dtype, self._bytes)
 
     def clear(self, rows: Ints) -> None:
         self._bytes[rows] = 0
 
     def sizes(self, rows: Ints) -> Ints:
-        return np.full(len(rows), self._bytes.shape[1])
+        return np.full(len(rows), self.row_bytes)
 
     def take(self, rows: Ints) -> memoryview:
         return self._bytes.take(rows, axis=0).reshape(-1).data
 
     def put(self, rows: Ints, stored: memoryview) -> None:
-        self._bytes[rows] = np.frombuffer(stored, np.uint8).reshape(len(rows), self._bytes.shape[1])
+        self._bytes[rows] = np.frombuffer(stored, np.uint8).reshape(len(rows), self.row_bytes)
 
 
 class Lists:
@@ -92,7 +94,7 @@ class Lists:
         places: Ints = np.repeat(self.start[rows] - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
         return places
 
-    def grow(self, capacity: int) -> None:
+    def grow(self, capacity: int, limit: int = 0) -> None:
         self.start, self.length, self._room = (
             np.pad(array, (0, capacity - len(array))) for array in (self.start, self.length, self._room)
         )
@@ -123,7 +125,7 @@ class Objects(Generic[Value]):
         self.values: list[Value | None] = []
         self._dump, self._load, self._typical_size = dump, load, typical_size
 
-    def grow(self, capacity: int) -> None:
+    def grow(self, capacity: int, limit: int = 0) -> None:
         self.values += [None] * (capacity - len(self.values))
 
     def clear(self, rows: Ints) -> None:

@@ -3,7 +3,7 @@
 import functools
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import filterfalse, repeat
 from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
@@ -18,6 +18,7 @@ ABSENT = 1 << 40
 """Stands for "no row". Unlike -1, it fails a bounds check."""
 
 _EVICTED_SHARE = 16
+_MOST_EVICTED = 1024
 
 
 @functools.cache
@@ -47,11 +48,14 @@ class Table:
         self.rows: dict[str, int] = {}
         self.columns: dict[str, Column] = {}
         self.changed: Bools = np.zeros(1, np.bool_)
+        self.live: Bools = np.zeros(1, np.bool_)
+        """Whether each row has a key."""
         self.uses = 0
         self.evictions = 0
         self.departed: list[str] | None = None
         """Whoever sets this to a list hears of each key that is deleted."""
         self._free: list[int] = []
+        self._oldest = self._oldest_uses = np.zeros(0, np.int64)
         self._blocks: list[Block[Any]] = []
         self._last_use = self.add("last_use", Fixed(np.int64))
 
@@ -67,7 +71,7 @@ class Table:
 
     def add(self, name: str, column: SomeColumn) -> SomeColumn:
         assert name not in self.columns, f"column {name} is declared twice"
-        column.grow(len(self.changed))
+        column.grow(len(self.changed), self.limit)
         self.columns[name] = column
         return column
 
@@ -91,29 +95,31 @@ class Table:
         room = self.limit - len(self.rows)
         if len(keys) > room:
             new: set[str] = set()
-            for position in np.flatnonzero(self.find(keys) == ABSENT).tolist():
-                new.add(keys[position])
+            for key in filterfalse(self.rows.__contains__, keys):
+                new.add(key)
                 if len(new) > room:
-                    return int(position)
+                    return keys.index(key)
         return len(keys)
 
     def admit(self, keys: Sequence[str]) -> Ints:
         """Each key's row, made if need be, and marked as used and changed. The keys must fit."""
-        rows = self.find(keys)
-        absent = (rows == ABSENT).nonzero()[0]
-        if len(absent):
+        rows = self._known(keys)
+        if rows is None:
+            rows = self.find(keys)
+            absent = (rows == ABSENT).nonzero()[0]
             rows[absent] = [self._row_for(keys[position]) for position in absent.tolist()]
             self.reach(len(self.keys))
-        self.changed[rows] = True
-        np.maximum.at(self._last_use.array, rows, np.arange(self.uses, self.uses + len(rows)))
-        self.uses += len(rows)
-        return rows
+            self.live[rows] = True
+        return self._use(rows)
 
     def admit_in_spans(self, keys: Sequence[str]) -> Iterator[tuple[slice, Ints]]:
         """Admit any keys, evicting between spans. Finish with one span's rows before asking for the next.
 
         An eviction thus falls just before the event that needs it, wherever the batch began.
         """
+        if keys and (rows := self._known(keys)) is not None:
+            yield slice(0, len(keys)), self._use(rows)
+            return
         start = 0
         while start < len(keys):
             stop = start + self.fitting(keys[start:])
@@ -123,14 +129,37 @@ class Table:
                 self.evict(self.least_used())
             start = stop
 
+    def _known(self, keys: Sequence[str]) -> Ints | None:
+        """The rows, in the usual case that no key is new."""
+        try:
+            return np.fromiter(map(self.rows.__getitem__, keys), np.int64, len(keys))
+        except KeyError:
+            return None
+
+    def _use(self, rows: Ints) -> Ints:
+        self.changed[rows] = True
+        # Of a row that is named twice, the last assignment stays.
+        self._last_use.array[rows] = np.arange(self.uses, self.uses + len(rows))
+        self.uses += len(rows)
+        return rows
+
     def live_rows(self) -> Ints:
-        return np.sort(np.fromiter(self.rows.values(), np.int64, len(self.rows)))
+        return self.live.nonzero()[0]
 
     def least_used(self) -> Ints:
-        """The rows to evict next: many at once, so that a full table needn't be searched for every new key."""
-        live = self.live_rows()
-        oldest_first = np.argsort(self._last_use.array[live], kind="stable")
-        return live[oldest_first[: max(1, self.limit // _EVICTED_SHARE)]]
+        """The rows to evict next, oldest first: enough to be worth a call, and too few to stall the feed."""
+        share, last_use = max(1, self.limit // _EVICTED_SHARE), self._last_use.array
+        count = min(share, _MOST_EVICTED)
+        # Those found by the last search that haven't been used since are still the oldest.
+        oldest: Ints = self._oldest[self.live[self._oldest] & (last_use[self._oldest] == self._oldest_uses)]
+        if len(oldest) < count:
+            oldest = self.live_rows()
+            if len(oldest) > share:
+                uses = last_use[oldest]
+                oldest = oldest[uses <= np.partition(uses, share)[share]]
+            oldest = oldest[np.argsort(last_use[oldest], kind="stable")]
+        self._oldest, self._oldest_uses = oldest, last_use[oldest]
+        return oldest[:count]
 
     def evict(self, rows: Ints) -> None:
         self.evictions += len(rows)
@@ -146,7 +175,7 @@ class Table:
             heapq.heappush(self._free, row)
         for column in self.columns.values():
             column.clear(rows)
-        self.changed[rows] = True
+        self.changed[rows], self.live[rows] = True, False
 
     def erase(self, key: str) -> None:
         """Delete a key's row, if it has one."""
@@ -158,7 +187,9 @@ class Table:
         self.keys, self.uses, self.evictions = keys, uses, evictions
         self.rows = {key: row for row, key in enumerate(keys) if key is not None}
         self._free = [row for row, key in enumerate(keys) if key is None]
-        self.changed[:] = False
+        self._oldest = self._oldest_uses = np.zeros(0, np.int64)
+        self.changed[:] = self.live[:] = False
+        self.live[: len(keys)] = [key is not None for key in keys]
 
     def _row_for(self, key: str) -> int:
         row = self.rows.get(key)
@@ -178,8 +209,8 @@ class Table:
         if count <= len(self.changed):
             return
         capacity = max(count, min(self.limit, 2 * count))
-        self.changed = np.pad(self.changed, (0, capacity - len(self.changed)))
+        self.changed, self.live = (np.pad(flags, (0, capacity - len(flags))) for flags in (self.changed, self.live))
         for column in self.columns.values():
-            column.grow(capacity)
+            column.grow(capacity, self.limit)
         for block in self._blocks:
             block.refresh()

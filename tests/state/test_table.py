@@ -56,3 +56,37 @@ def test_pooled_lists_match_python_lists():
     held = {key: lists.pool[lists.start[row] :][: lists.length[row]].tolist() for key, row in table.rows.items()}
     assert held == expected
     assert len(lists.pool) < 3000 * 2
+
+
+def test_a_large_column_grows_where_it_is():
+    table = Table(100_000)
+    wide = table.add("wide", Fixed(np.float64, (1000,)))
+    table.reach(100)
+    wide.array[:100, 0] = 7
+    address = wide.array.ctypes.data
+    table.reach(50_000)
+    assert wide.array.ctypes.data == address
+    assert wide.array[:200, 0].tolist() == [7] * 100 + [0] * 100
+
+
+def test_a_column_grows_by_copying_where_addresses_are_rationed(monkeypatch):
+    monkeypatch.setattr("state.memory._MOST_RESERVED_BYTES", 1 << 62)
+    table = Table(1 << 48)
+    wide = table.add("wide", Fixed(np.float64, (1000,)))
+    table.reach(100)
+    wide.array[:100, 0] = 7
+    table.reach(1000)
+    assert wide.array[:, 0].sum() == 700
+
+
+def test_a_large_table_evicts_its_oldest_keys_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr("state.table._MOST_EVICTED", 3)
+    random, table, by_age = np.random.default_rng(0), Table(320), {}
+    for key in map(str, random.integers(400, size=5000)):
+        if key not in by_age and len(by_age) == 320:
+            by_age = dict.fromkeys(list(by_age)[3:])
+        by_age.pop(key, None)
+        by_age[key] = None
+        list(table.admit_in_spans([key]))
+        assert table.rows.keys() == by_age.keys()
+    assert table.live_rows().tolist() == sorted(table.rows.values())
