@@ -122,6 +122,7 @@ class Wiring(Section, frozen=True):
     drift_topic: Topic | None = None
     rejected_topic: Topic | None = None
     encoding: str = "json"
+    pack_outputs: bool = False
 
     def __post_init__(self) -> None:
         if self.encoding.lower() in ("protobuf", "proto"):

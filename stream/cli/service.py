@@ -79,6 +79,7 @@ def tail(
     from stream.encodings import connect_for
     from stream.files.marks import AS_LEARNED, as_lines
     from stream.kafka import tools
+    from stream.service.packing import unpacked
 
     config = load_config(config_path)
     pipeline, from_start = config.pipeline(name), from_start or not follow
@@ -87,7 +88,7 @@ def tail(
             sys.stdout.buffer.write(AS_LEARNED)
             batches = tools.tail_input(client, pipeline, from_start, follow)
         else:
-            batches = tools.tail(client, pipeline.output_topic(stream), from_start, follow)
+            batches = map(unpacked, tools.tail(client, pipeline.output_topic(stream), from_start, follow))
         for records in batches:
             sys.stdout.buffer.write(as_lines(records))
             sys.stdout.buffer.flush()

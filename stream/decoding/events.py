@@ -25,6 +25,7 @@ _STRINGS = re.compile(_STRING, re.DOTALL)
 _STRING_OR_NON_FINITE = re.compile(rb"(%b)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NOT_STRUCTURE = bytes(set(_NOT_BRACKETS) - set(b'"'))
+_ONLY = range(1)
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -63,14 +64,17 @@ class EventDecoder(Generic[Event]):
         self._shape = shape
         self._rules = rules
         self._one: Callable[[bytes], Event] = json_decoder(shape)
-        self._many: Callable[[bytes], list[Event]] = json_decoder(list[shape])  # type: ignore[valid-type]
+        many: Any = list[shape]  # type: ignore[valid-type]
+        self._one_or_many: Callable[[bytes], Event | list[Event]] = json_decoder(shape | many)
         self._fields = [(field, json_decoder(field.type)) for field in msgspec.structs.fields(shape)]
 
     def decode(self, records: Records, outputs: Outputs) -> Events[Event]:
         values = records.values
+        if values and values[0].startswith(b"["):
+            return self._decode_arrays(records, outputs)
         decode = self._one if _plainly_within_limits(values) else self._one_within_limits
         structs: list[Event] = []
-        irregular: dict[int, list[int]] = {}
+        irregular: dict[int, Sequence[int]] = {}
         remaining, position = iter(values), 0
         while True:
             before = len(structs)
@@ -79,13 +83,45 @@ class EventDecoder(Generic[Event]):
                 break
             except (*UNDECODABLE, RefusedError):
                 position += len(structs) - before
-            found, refused = self._take_apart(values[position])
-            structs += found.values()
-            irregular[position] = list(found)
-            for index, problem in refused.items():
-                outputs.reject(records, position, index, *problem)
+            places, events = self._decode_record(records, position, outputs)
+            structs += events
+            irregular[position] = places
             position += 1
-        return Events(structs, *_positions(len(values), irregular))
+        if not irregular:
+            return Events(structs, np.arange(len(values)), np.zeros(len(values), np.int64))
+        return Events(structs, *_positions([irregular.get(position, _ONLY) for position in range(len(values))]))
+
+    def _decode_arrays(self, records: Records, outputs: Outputs) -> Events[Event]:
+        """The same events, but quickest where most records hold many."""
+        structs: list[Event] = []
+        places = []
+        for position in range(len(records)):
+            own_places, events = self._decode_record(records, position, outputs)
+            structs += events
+            places.append(own_places)
+        return Events(structs, *_positions(places))
+
+    def _decode_record(self, records: Records, position: int, outputs: Outputs) -> tuple[Sequence[int], list[Event]]:
+        """A record's good events, and their places in it."""
+        if (events := self._clean(records.values[position])) is not None:
+            return range(len(events)), events
+        found, refused = self._take_apart(records.values[position])
+        for index, problem in refused.items():
+            outputs.reject(records, position, index, *problem)
+        return list(found), list(found.values())
+
+    def _clean(self, value: bytes) -> list[Event] | None:
+        if len(value) > MAX_RECORD_BYTES:
+            return None
+        try:
+            decoded = self._one_or_many(value)
+            events = decoded if isinstance(decoded, list) else [decoded]
+            # Each event has one brace of its own, so only the other openings can add depth.
+            if _openings(value) - len(events) >= MAX_NESTING:
+                check_limits(value)
+        except (*UNDECODABLE, RefusedError):
+            return None
+        return events if len(events) <= MAX_EVENTS_PER_RECORD else None
 
     def _one_within_limits(self, value: bytes) -> Event:
         check_limits(value)
@@ -96,11 +132,6 @@ class EventDecoder(Generic[Event]):
         found, refused = {}, {}
         try:
             check_limits(value)
-            try:
-                if len(events := self._many(value)) <= MAX_EVENTS_PER_RECORD:
-                    return dict(enumerate(events)), {}
-            except UNDECODABLE:
-                pass
             elements = _elements(value)
         except RefusedError as refusal:
             return {}, {0: refusal.args}
@@ -200,24 +231,33 @@ def doubtful(values: Sequence[bytes]) -> list[int]:
     return np.flatnonzero((counts > MAX_NESTING) | (lengths > MAX_RECORD_BYTES)).tolist()
 
 
+def _openings(value: bytes) -> int:
+    if len(value) < 2048:
+        return value.count(b"[") + value.count(b"{")
+    return int(np.count_nonzero(np.frombuffer(value, np.uint8) | 0x20 == ord("{")))
+
+
 def check_limits(value: bytes) -> None:
     if len(value) > MAX_RECORD_BYTES:
         raise RefusedError("too_large", f"the record is longer than {MAX_RECORD_BYTES:,} bytes")
-    if value.count(b"[") + value.count(b"{") > MAX_NESTING:
+    if _openings(value) > MAX_NESTING:
         # Without escapes, dropping quotes in pairs leaves every bracket inside or outside a string as it was.
         outline = value if b"\\" in value else value.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
         brackets = _STRINGS.sub(b"", outline).translate(None, _NOT_BRACKETS)
-        if len(brackets.replace(b"[]", b"")) < MAX_NESTING:  # As in an order book: wide, not deep.
+        # As in an order book, or an array of events: wide, not deep. Each replacement takes off a level at most.
+        if len(brackets.replace(b"[]", b"").replace(b"{}", b"").replace(b"{}", b"")) <= MAX_NESTING - 3:
             return
         steps: Iterable[int] = (1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_NESTING for depth in accumulate(steps)):
             raise RefusedError("too_large", f"the record is nested more than {MAX_NESTING} deep")
 
 
-def _positions(count: int, irregular: dict[int, list[int]]) -> tuple[Ints, Ints]:
-    """Each event's record and place in it. Records that are not listed hold exactly one."""
-    if not irregular:
-        return np.arange(count), np.zeros(count, np.int64)
-    places = [irregular.get(position, (0,)) for position in range(count)]
-    record = np.repeat(np.arange(count), list(map(len, places)))
-    return record, np.array([index for indexes in places for index in indexes], np.int64)
+def _positions(places: list[Sequence[int]]) -> tuple[Ints, Ints]:
+    """Each event's record and place in it, from each record's places."""
+    counts = np.fromiter(map(len, places), np.int64, len(places))
+    record, starts = np.arange(len(places)).repeat(counts), counts.cumsum() - counts
+    index = np.arange(len(record)) - starts[record]
+    for position, own in enumerate(places):
+        if not isinstance(own, range):
+            index[starts[position] : starts[position] + len(own)] = own
+    return record, index

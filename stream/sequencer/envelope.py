@@ -1,7 +1,8 @@
 """The messages of the sequenced topic. Each packs many records, so the extra hop costs little for each."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
 import msgspec
@@ -36,14 +37,20 @@ _decode = msgspec.msgpack.Decoder(_Envelope).decode
 
 
 def pack(entries: Sequence[Entry], backlog: bool) -> Iterator[bytes]:
-    start = size = 0
-    for stop, entry in enumerate(entries, 1):
-        size += len(entry.value) + len(entry.key or b"") + _OVERHEAD_BYTES
-        size += 3 * len(entry.share.indexes) if entry.share else 0
-        if stop == len(entries) or size + len(entries[stop].value) > _MAX_BYTES:
-            kinds, *columns = zip(*entries[start:stop], strict=True)
-            yield seal(msgspec.msgpack.encode(_Envelope(backlog, bytes(kinds), *columns)))
-            start, size = stop, 0
+    """The pieces of an input record stay together or, if too large, are cut the same way whatever came before."""
+    sizes = (
+        len(value) + len(key or b"") + _OVERHEAD_BYTES + (3 * len(share.indexes) if share else 0)
+        for _, key, _, value, _, share in entries
+    )
+    ends, start = list(accumulate(sizes, initial=0)), 0
+    while start < len(entries):
+        stop = whole = max(start + 1, bisect_right(ends, ends[start] + _MAX_BYTES) - 1)
+        while start < whole < len(entries) and entries[whole - 1].origin[:3] == entries[whole].origin[:3]:
+            whole -= 1
+        stop = whole if whole > start else stop
+        kinds, *columns = zip(*entries[start:stop], strict=True)
+        yield seal(msgspec.msgpack.encode(_Envelope(backlog, bytes(kinds), *columns)))
+        start = stop
 
 
 def unpack(messages: Records) -> Records:

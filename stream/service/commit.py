@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
 
 import msgspec
 
 from stream.config import OUTPUT_STREAMS, PipelineConfig
 from stream.kafka.client import Address, Messages, Position, Producer
 from stream.records import Outputs
+from stream.service.packing import packed
 from stream.service.stops import PartitionStoppedError
 from stream.task import Stamp
 
@@ -30,10 +30,19 @@ def commit(
 
 def as_messages(pipeline: PipelineConfig, *outputs: Outputs) -> Iterator[Messages]:
     for stream in OUTPUT_STREAMS:
-        keys, values = zip(*(each.keyed(stream) for each in outputs or [Outputs()]), strict=True)
-        if any(values):
-            encoded = list(map(str.encode, chain(*keys))), list(map(_encode, chain(*values)))
-            yield Messages(pipeline.output_topic(stream), *encoded)
+        keys: list[bytes] = []
+        values: list[bytes] = []
+        for each in outputs:
+            if stream == "predictions" and pipeline.wiring.pack_outputs:
+                for key, value in packed(each):
+                    keys.append(key.encode())
+                    values.append(value)
+            else:
+                names, messages = each.keyed(stream)
+                keys += map(str.encode, names)
+                values += map(_encode, messages)
+        if values:
+            yield Messages(pipeline.output_topic(stream), keys, values)
 
 
 def as_position(stamp: Stamp) -> Position:
