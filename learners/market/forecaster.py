@@ -105,7 +105,8 @@ class Forecaster:
         if self._related:
             x = np.hstack([x, self._related.run(ticks, samples)])
         # An untrusted sample repeats the features of the one before it, which is no new observation.
-        alarms = self._detector.run(samples["row"].copy(), np.where(samples["role"][:, None], np.nan, x))
+        observed = np.where(samples["role"][:, None], np.nan, x) if np.count_nonzero(samples["role"]) else x
+        alarms = self._detector.run(samples["row"].copy(), observed)
         findings = []
         for place, line in enumerate(alarms.line.tolist()):
             feature = self._feature_names[alarms.column[place]]

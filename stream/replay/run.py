@@ -1,12 +1,11 @@
 """Drives a task over batches of records."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
+from stream.allocation import batch_allocation
 from stream.records import Clock, Kind, Outputs, Records
 from stream.replay.tally import Tally
 from stream.report.page import Observer
@@ -22,7 +21,7 @@ class Replay:
 
     def run(self, batches: Iterable[Records], final: bool = True) -> None:
         """With `final`, no event will follow, so whatever is open closes."""
-        with _rare_collections():
+        with batch_allocation():
             for records in batches:
                 self._process(records)
                 if self.tally.hopeless:
@@ -42,14 +41,3 @@ class Replay:
         if self._observer:
             self._observer.see(records, outputs)
         self._publish(outputs)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A batch's objects die by reference count, so looking for cycles among them is wasted work."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

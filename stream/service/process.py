@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from learners.jit import compile_listeners
+from stream.allocation import batch_allocation
 from stream.config import Config, PipelineConfig
 from stream.encodings import connect_for
 from stream.kafka.client import connect
@@ -90,9 +91,12 @@ def serve(
     """Run until `stop` is set. False if a pipeline failed or hung."""
     compile_kernels(pipelines)
     loops = [_Loop(each, number, stop, post) for pipeline in pipelines for each in _stages(config, pipeline)]
-    # Each message makes several short-lived objects, and the default threshold would rescan them all the time.
     gc.freeze()
-    gc.set_threshold(200_000)
+    with batch_allocation():
+        return _watch(loops)
+
+
+def _watch(loops: Sequence[_Loop]) -> bool:
     for loop in loops:
         loop.start()
     while running := [loop for loop in loops if loop.is_alive()]:
