@@ -75,6 +75,15 @@ def distinct(rows: Ints) -> tuple[Ints, list[int]]:
     return codes, found.tolist()
 
 
+def taken(column: Any, places: Ints) -> Any:
+    """Some of an array, a list, a `Coded` or a `Same`."""
+    if isinstance(column, np.ndarray):
+        return column.take(places, axis=0)
+    if isinstance(column, Coded):
+        return Coded(column.codes[places], column.values)
+    return column if isinstance(column, Same) else list(map(column.__getitem__, places.tolist()))
+
+
 def python_values(column: Column, size: int) -> Iterable[Any]:
     return _READERS[type(column)](column, size)
 

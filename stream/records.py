@@ -1,5 +1,6 @@
 """What goes into a task and what comes out, the same for Kafka, files and tests."""
 
+from abc import abstractmethod
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +8,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+import crc32c
 import msgspec
 import numpy as np
 
-from state.arrays import Ints
+from state.arrays import AnyArray, Ints
 from stream.blocks import Block, python_values
 
 MAX_RECORD_BYTES = 1 << 20
@@ -58,6 +60,29 @@ class Share(NamedTuple):
         return sorted(every.difference(self.indexes) if self.others else every.intersection(self.indexes))
 
 
+class Cells(Sequence[bytes]):
+    """Rows of a table. Each is a JSON object, made on demand; a decoder can read the typed columns instead."""
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def within_limits(self) -> bool:
+        """True only if no row is too long or too deep for a record."""
+
+    @abstractmethod
+    def numbers(self, name: str) -> AnyArray | None:
+        """As float64 with NaN for null, or as int64. None for any other column."""
+
+    @abstractmethod
+    def times_us(self, name: str, zoned_only: bool) -> Ints | None:
+        """None unless each cell is a date and time. One without a zone is taken as UTC."""
+
+    @abstractmethod
+    def distinct(self, name: str) -> tuple[Ints, bytes]:
+        """Each row's place among the distinct cells, and those as JSON: `[{"value": ...}, ...]`."""
+
+
 @dataclass(slots=True)
 class Records:
     """Consecutive records of one partition or file, as parallel sequences."""
@@ -90,6 +115,12 @@ class Records:
         parallel = self.offsets[span], self.keys[span], self.times_ms[span], self.values[span], self.kinds[span]
         sequenced = self.origins and self.origins[span], self.backlog_end, self.shares and self.shares[span]
         return Records(self.source, self.partition, *parallel, *sequenced)
+
+    def digest(self, earlier: int) -> int:
+        """Continue a checksum of values. A table's rows add nothing: only a topic is ever read again to check one."""
+        if isinstance(self.values, Cells):
+            return earlier
+        return crc32c.crc32c(b"\n".join([*self.values, b""]), earlier)
 
     def before(self, offset: int) -> "Records":
         return self[: bisect_left(self.offsets, offset)]

@@ -5,7 +5,6 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import Any
 
-import crc32c
 import msgspec
 import numpy as np
 from msgspec.structs import replace
@@ -106,7 +105,7 @@ class Task:
             self.stamp,
             offset=records.offsets[-1] + 1,
             count=self.stamp.count + len(records),
-            digest=crc32c.crc32c(b"\n".join([*records.values, b""]), self.stamp.digest),
+            digest=records.digest(self.stamp.digest),
         )
         return outputs
 
@@ -117,9 +116,9 @@ class Task:
             if place > start:
                 self.pipeline.process(records[start:place], outputs, catch_up)
             if records.kinds[place] == Kind.CLOCK:
-                earlier = len(outputs.prediction_keys)
+                earlier = outputs.prediction_count
                 self.pipeline.advance(msgspec.json.decode(records.values[place], type=Clock), outputs, catch_up)
-                outputs.causes.append((records, np.full(len(outputs.prediction_keys) - earlier, place)))
+                outputs.causes.append((records, np.full(outputs.prediction_count - earlier, place)))
             else:
                 self.pipeline.erase(msgspec.json.decode(records.values[place], type=Erase).key)
                 self.journal.start_over()  # Older chunks still hold the key.

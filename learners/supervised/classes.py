@@ -2,14 +2,16 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from state.arrays import Floats, Floats2, Ints
+from learners.jit import kernel
+from state.arrays import Bools, Floats, Floats2, Ints, Ints2
 from state.columns import Objects
 from state.table import Table
 
@@ -34,9 +36,46 @@ def title(label: bytes) -> str:
     return value if isinstance(value, str) else _encode(value).decode()
 
 
+@functools.lru_cache(4096)
+def _hash(label: bytes) -> int:
+    return int.from_bytes(blake2b(identity(label).encode(), digest_size=8).digest(), signed=True)
+
+
+@functools.lru_cache(4096)
+def spelled(labels: tuple[bytes, ...]) -> tuple[list[Any], list[str]]:
+    """Classes as values, and as the keys of a JSON object."""
+    return list(map(msgspec.json.decode, labels)), list(map(title, labels))
+
+
+class State(NamedTuple):
+    known: Ints
+    hashes: Ints2
+    """Of each class's identity."""
+
+
+@kernel
+def _number(state: State, rows: Ints, learn: Bools, hashes: Ints, numbers: Floats, known: Ints, new: Ints) -> int:
+    """Gives how many operations brought a new class, and lists them in `new`."""
+    count = 0
+    for op in range(len(rows)):
+        row, numbers[op] = rows[op], math.nan
+        if learn[op]:
+            number = state.known[row]
+            for place in range(state.known[row]):
+                number = place if state.hashes[row, place] == hashes[op] else number
+            if number < state.hashes.shape[1]:
+                numbers[op] = number
+                if number == state.known[row]:
+                    state.hashes[row, number], new[count] = hashes[op], op
+                    state.known[row] += 1
+                    count += 1
+        known[op] = state.known[row]
+    return count
+
+
 class Classes:
     def __init__(self, table: Table, limit: int, costs: Mapping[str, float | dict[str, float]]) -> None:
-        self._limit = limit
+        self._state = table.declare("class_ids", State, hashes=(limit,))
         self._labels = table.add("classes", Objects[list[bytes]](msgspec.msgpack.encode, msgspec.msgpack.decode, 64))
         self._costs = {
             identity(_encode(actual)): {identity(_encode(said)): each for said, each in cost.items()}
@@ -48,28 +87,13 @@ class Classes:
     def of(self, row: int) -> list[bytes]:
         return self._labels.values[row] or []
 
-    def spelled(self, row: int) -> tuple[list[Any], list[str]]:
-        """The classes as values, and as the keys of a JSON object."""
-        return list(map(msgspec.json.decode, self.of(row))), list(map(title, self.of(row)))
-
-    def number(self, rows: Ints, labels: list[bytes], learn: Ints, all_rows: Ints) -> tuple[Floats, Ints]:
-        """Each label's number, or NaN past the limit; and how many classes each operation, on `all_rows`, knows."""
-        models, inverse = np.unique(all_rows, return_inverse=True)
-        known = np.array([len(self.of(row)) for row in models.tolist()], np.int64)[inverse]
-        pairs = list(zip(rows.tolist(), labels, strict=True))
-        numbers: dict[tuple[int, bytes], float] = {}
-        for row, label in dict.fromkeys(pairs):
-            seen = list(map(identity, self.of(row)))
-            if identity(label) in seen:
-                numbers[row, label] = seen.index(identity(label))
-            elif len(seen) < self._limit:
-                numbers[row, label] = len(seen)
-                self._labels.values[row] = [*self.of(row), label]
-                first = learn[pairs.index((row, label))]
-                known[first:] += all_rows[first:] == row
-            else:
-                numbers[row, label] = math.nan
-        return np.fromiter(map(numbers.__getitem__, pairs), np.float64, len(pairs)), known
+    def number(self, rows: Ints, learn: Bools, codes: Ints, labels: Sequence[bytes]) -> tuple[Floats, Ints]:
+        """For each operation: the number of `labels[code]`, or NaN past the limit; and how many classes it knows."""
+        hashes = np.fromiter(map(_hash, labels), np.int64, len(labels))
+        numbers, known, new = np.empty(len(rows)), np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+        for op in new[: _number(self._state.arrays, rows, learn, hashes[codes], numbers, known, new)].tolist():
+            self._labels.values[rows[op]] = [*self.of(rows[op]), labels[codes[op]]]
+        return numbers, known
 
     def choose(self, rows: Ints, probabilities: Floats2, known: Ints) -> Ints:
         """The class with the least expected cost. A tie goes to the one seen first."""

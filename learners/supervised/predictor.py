@@ -11,7 +11,7 @@ from learners.models import Design, Ensemble, ModelSettings, resolve_models
 from learners.models.base import Describable
 from learners.monitoring.drift import DriftDetector
 from learners.ops import Ops
-from learners.supervised.classes import Classes
+from learners.supervised.classes import Classes, spelled
 from learners.supervised.encoding import Encoder, Inputs
 from learners.supervised.history import History
 from learners.supervised.scores import ErrorSize, Scores
@@ -167,7 +167,7 @@ class Predictor:
             "learned": {name: member.describe(row) for name, member in members if isinstance(member, Describable)},
         }
         if self._settings.classes:
-            return words | {"classes": self.classes.spelled(row)[0]}
+            return words | {"classes": list(spelled(tuple(self.classes.of(row)))[0])}
         return words | {"coefficients": dict(zip(self.names, self._ensemble.coefficients(row).tolist(), strict=True))}
 
 

@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import compress, islice
+from itertools import islice
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 from zlib import crc32
@@ -12,11 +13,14 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from learners.jit import kernel
 from learners.supervised.encoding import MAX_WORDS, Inputs
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Bools, Floats, Floats2, Ints, Ints2
+from stream.blocks import Coded, Column, Same, python_values, taken
+from stream.decoding.columns import ColumnReader
 from stream.decoding.events import BLANKS, Fields, Rule
-from stream.decoding.ids import KEY_RULE, MAX_KEY_CHARACTERS, EventId, Key
+from stream.decoding.ids import KEY_RULE, MAX_KEY_CHARACTERS, Key
 from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
@@ -25,6 +29,7 @@ from stream.records import Kind, Outputs, Records
 ONLY_MODEL = "model"
 """The key of the model in a pipeline that has one."""
 _LARGEST = 1e50
+_LONGEST_CLASS = 4 * MAX_KEY_CHARACTERS
 _ABSENT = float("nan")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _NO_CLASS = (b"null", b'""')
@@ -44,16 +49,20 @@ class Rows(NamedTuple):
     is_row: Bools
     """Otherwise it is only a label."""
     labelled: Bools
+    has_id: Bools
     weight: Floats
     numbers: Floats2
     tokens: Ints2
-    labels: list[Any]
-    """A number, or a class as JSON text."""
-    keys: list[str]
-    ids: list[EventId]
+    labels: Floats | Coded
+    """Numbers, or classes as JSON text."""
+    keys: Coded
+    ids: Column
 
     def where(self, keep: Bools) -> "Rows":
-        return Rows._make(list(compress(part, keep)) if isinstance(part, list) else part[keep] for part in self)
+        return Rows._make(taken(part, keep.nonzero()[0]) for part in self)
+
+    def listed(self, column: Column) -> list[Any]:
+        return list(python_values(column, len(self.record)))
 
     def inputs(self, events: Ints) -> Inputs:
         return Inputs(self.numbers.take(events, axis=0), self.tokens.take(events, axis=0))
@@ -71,8 +80,8 @@ class RowDecoder:
         self._settings, self._times = settings, TimeReader(reading)
         self._unfound = None if reading.mapped else _ABSENT  # A mapping gives null for what it doesn't find.
         self._timed = settings.timed_out_by_clock or any(getattr(m, "timed", False) for m in settings.models or ())
-        shared = [place for place, name in enumerate(settings.columns) if name in (settings.key, settings.weight)]
-        self._also_in_labels = shared if len(shared) < len(settings.features) else []
+        shared = np.array([name in (settings.key, settings.weight) for name in settings.columns], np.bool_)
+        self._also_in_labels = shared & (shared.sum() < len(settings.features))
         feature = float | bool | str | None, Rule("a number, text, true or false", "bad_value"), _ABSENT
         label = _CLASS if settings.classes else _NUMBER
         kinds: dict[Any, tuple[Any, Rule, Any]] = dict.fromkeys(settings.features, feature) | {
@@ -89,82 +98,137 @@ class RowDecoder:
             for name, (kind, _, default) in kinds.items()
         ]
         rules = {self._slots[name]: rule for name, (_, rule, _) in kinds.items()}
-        self._events = event_decoder(msgspec.defstruct("Row", fields, gc=False), rules, reading)
+        shape = msgspec.defstruct("Row", fields, gc=False)
+        self._events = event_decoder(shape, rules, reading)
+        self._columns = ColumnReader(shape, {"ts", "id", *row_fields(settings).numbers} - {*settings.text}, reading)
+
+    def _read(self, records: Records, outputs: Outputs) -> tuple[Ints, Ints, Callable[[str], Any]]:
+        """Each event's record and place in it, and a way to get any field's column."""
+        if typed := self._columns.read(records):
+            return np.arange(len(records)), np.zeros(len(records), np.int64), typed.__getitem__
+        found = self._events.decode(records, outputs)
+        return found.record, found.index, lambda name: list(map(attrgetter(self._slots[name]), found.structs))
 
     def decode(self, records: Records, outputs: Outputs) -> Rows:
-        settings, found = self._settings, self._events.decode(records, outputs)
-        count = len(found.structs)
+        settings, (record, index, column) = self._settings, self._read(records, outputs)
+        count, fields = len(record), len(self._also_in_labels)
         problems: dict[int, tuple[str, str]] = {}
-
-        def column(name: str | None) -> list[Any]:
-            return list(map(attrgetter(self._slots[name]), found.structs)) if name else [None] * count
 
         def refuse(wrong: Bools, reason: str, detail: str) -> None:
             for event in wrong.nonzero()[0].tolist():
                 problems.setdefault(event, (reason, detail))
 
-        numbers = np.empty((count, len(settings.columns)))
-        tokens = np.zeros((count, len(settings.columns) + MAX_WORDS * bool(settings.text)), np.int64)
+        numbers = np.empty((count, fields))
+        tokens = np.zeros((count, fields + MAX_WORDS * bool(settings.text)), np.int64)
         for place, name in enumerate(settings.columns):
-            numbers[:, place], tokens[:, place] = _numbers_and_tokens(column(name))
-        numbers[~(np.abs(numbers) < _LARGEST)] = np.nan
-        for event, texts in enumerate(zip(*map(column, settings.text), strict=True)):
+            numbers[:, place], found_tokens = _numbers_and_tokens(column(name))
+            if found_tokens is not None:
+                tokens[:, place] = found_tokens
+        for event, texts in enumerate(zip(*[python_values(column(n), count) for n in settings.text], strict=True)):
             words = _words(texts)
-            tokens[event, len(settings.columns) : len(settings.columns) + len(words)] = words
+            tokens[event, fields : fields + len(words)] = words
+        empty = np.empty(count, np.bool_)
+        _drop_huge_and_find_empty(numbers, tokens, self._also_in_labels, empty)
 
-        labels, ids, keys = column(settings.label), column("id"), column(settings.key)
+        labels: Floats | Coded
         if settings.classes:
-            labels = list(map(msgspec.json.encode, labels))
-            labelled = ~np.fromiter(map(_NO_CLASS.__contains__, labels), np.bool_, count)
-            long = np.fromiter(map(len, labels), np.int64, count) > 4 * MAX_KEY_CHARACTERS
-            refuse(long, "bad_value", f"`{settings.label}` is longer than {4 * MAX_KEY_CHARACTERS:,} bytes")
+            labels = _coded(column(settings.label), count, msgspec.json.encode)
+            labelled = np.array([label not in _NO_CLASS for label in labels.values], np.bool_)[labels.codes]
+            if max(map(len, labels.values), default=0) > _LONGEST_CLASS:
+                long = np.array([len(label) > _LONGEST_CLASS for label in labels.values])[labels.codes]
+                refuse(long, "bad_value", f"`{settings.label}` is longer than {_LONGEST_CLASS:,} bytes")
         else:
-            labelled = _given(labels)
-        filled = tokens != 0
-        filled[:, : len(settings.columns)] |= ~np.isnan(numbers)
-        filled[:, self._also_in_labels] = False
-        has_id, empty = _given(ids), ~filled.any(axis=1)
-        from_label_topic = np.frombuffer(records.kinds, np.uint8)[found.record] == Kind.LABEL
-        is_row = ~(from_label_topic | (empty & has_id & labelled))
-        refuse(~is_row & ~(has_id & labelled), "missing_field", f"a label event needs `id` and `{settings.label}`")
-        for event in (empty & is_row).nonzero()[0].tolist():
-            values = [getattr(found.structs[event], self._slots[name]) for name in settings.features]
-            if all(value is _ABSENT or value is self._unfound for value in values):
-                problems[event] = "missing_field", f"it has none of the features {list(settings.features)[:20]}"
+            labels = _floats(column(settings.label), count)
+            labelled = ~np.isnan(labels)
+        ids = column("id")
+        has_id = _given(ids, count)
+        from_label_topic = np.frombuffer(records.kinds, np.uint8)[record] == Kind.LABEL.value
+        answers = has_id & labelled
+        is_row = ~(from_label_topic | (empty & answers))
+        refuse(~(is_row | answers), "missing_field", f"a label event needs `id` and `{settings.label}`")
+        if len(blank := (empty & is_row).nonzero()[0]):
+            features = (python_values(taken(column(name), blank), len(blank)) for name in settings.features)
+            for event, *values in zip(blank.tolist(), *features, strict=True):
+                if all(value is _ABSENT or value is self._unfound for value in values):
+                    problems[event] = "missing_field", f"it has none of the features {list(settings.features)[:20]}"
         if settings.key:
-            refuse(
-                ~_given(keys) & (is_row | settings.labels_carry_key), "missing_field", f"`{settings.key}` is missing"
-            )
+            keys = column(settings.key)
+            missing = ~_given(keys, count) & (is_row | settings.labels_carry_key)
+            refuse(missing, "missing_field", f"`{settings.key}` is missing")
 
         times, ts_us = column("ts"), np.zeros(count, np.int64)
-        dated = _given(times)
-        ts_us[dated], bad_times = self._times.column(list(compress(times, dated)))
-        for place, detail in bad_times.items():
-            problems[int(dated.nonzero()[0][place])] = "bad_time", detail
+        dated = _given(times, count)
+        if len(at := dated.nonzero()[0]):
+            times = times if len(at) == count else taken(times, at)
+            ts_us[at], bad_times = self._times.column(
+                times if isinstance(times, np.ndarray) else list(python_values(times, len(at)))
+            )
+            problems |= {int(at[place]): ("bad_time", detail) for place, detail in bad_times.items()}
         if self._timed:
             refuse(~dated & is_row, "missing_field", "`ts` is missing, which a timeout or half-life in time needs")
 
-        weight = np.array(column(settings.weight), np.float64) if settings.weight else np.full(count, np.nan)
-        keys = list(map(str, keys)) if settings.key else [ONLY_MODEL] * count
-        rows = Rows(found.record, found.index, ts_us, is_row, labelled, weight, numbers, tokens, labels, keys, ids)
+        weight = _floats(column(settings.weight) if settings.weight else Same(None), count)
+        keys = _coded(keys if settings.key else Same(ONLY_MODEL), count, str)
+        rows = Rows(record, index, ts_us, is_row, labelled, has_id, weight, numbers, tokens, labels, keys, ids)
         for event, problem in problems.items():
-            outputs.reject(records, int(found.record[event]), int(found.index[event]), *problem)
+            outputs.reject(records, int(record[event]), int(index[event]), *problem)
         return rows.where(~np.isin(np.arange(count), list(problems))) if problems else rows
 
 
-def _given(values: list[Any]) -> Bools:
-    absent = values.count(None)
-    if absent in (0, len(values)):
-        return np.full(len(values), not absent)
-    return np.array([value is not None for value in values])
+@kernel
+def _drop_huge_and_find_empty(numbers: Floats2, tokens: Ints2, ignored: Bools, empty: Bools) -> None:
+    for event in range(len(empty)):
+        filled = False
+        for field in range(len(ignored)):
+            usable = abs(numbers[event, field]) < _LARGEST
+            if not usable:
+                numbers[event, field] = math.nan
+            filled |= (usable or tokens[event, field] != 0) and not ignored[field]
+        empty[event] = not (filled or (tokens.shape[1] > len(ignored) and tokens[event, len(ignored)] != 0))
 
 
-def _numbers_and_tokens(values: list[Any]) -> tuple[Floats, Ints | int]:
+def _given(column: Any, count: int) -> Bools:
+    """An array here is of whole numbers or times, so it has no gaps."""
+    if isinstance(column, Coded):
+        return _given(column.values, len(column.values))[column.codes]
+    if not isinstance(column, list):
+        return np.full(count, not isinstance(column, Same))
+    absent = column.count(None)
+    if absent in (0, count):
+        return np.full(count, not absent)
+    return np.array([value is not None for value in column])
+
+
+def _floats(column: Any, count: int) -> Floats:
+    if isinstance(column, Coded):
+        return np.array(column.values, np.float64)[column.codes]
+    return np.full(count, np.nan) if isinstance(column, Same) else np.array(column, np.float64)
+
+
+def _coded(column: Any, count: int, spell: Callable[[Any], Any]) -> Coded:
+    if isinstance(column, Same):
+        return Coded(np.zeros(count, np.int64), [spell(column.value)])
+    if isinstance(column, Coded):
+        return Coded(column.codes, list(map(spell, column.values)))
+    return Coded(*numbered(list(map(spell, column))))
+
+
+def numbered(values: list[Any]) -> tuple[Ints, list[Any]]:
+    """Each value's place among the distinct ones, and those."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
+
+
+def _numbers_and_tokens(values: Any) -> tuple[Floats | float, Ints | None]:
+    if isinstance(values, Same):
+        return math.nan, None
+    if isinstance(values, Coded):
+        found, hashed = _numbers_and_tokens(values.values)
+        return np.take(found, values.codes), None if hashed is None else hashed[values.codes]
     with suppress(ValueError, OverflowError):
-        return np.array(values, np.float64), 0
-    distinct = {value: place for place, value in enumerate(dict.fromkeys(values))}
+        return np.asarray(values, np.float64), None
+    places, distinct = numbered(values)
     numbers, tokens = zip(*map(_number_and_token, distinct), strict=True)
-    places = np.fromiter(map(distinct.__getitem__, values), np.int64, len(values))
     return np.array(numbers)[places], np.array(tokens)[places]
 
 

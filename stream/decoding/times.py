@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from state.arrays import Ints
+from state.arrays import AnyArray, Ints
 from stream.decoding.settings import InputSettings
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -42,8 +42,13 @@ class TimeReader:
         self._zone = settings.zone()
         self._format = settings.time_format
 
-    def column(self, values: list[Any]) -> tuple[Ints, dict[int, str]]:
-        """The times, and by position what is wrong with each one that can't be read."""
+    def column(self, values: list[Any] | AnyArray) -> tuple[Ints, dict[int, str]]:
+        """The times, and by position what is wrong with each one that can't be read. An array is a `ColumnReader`'s."""
+        if not isinstance(values, list):
+            if values.dtype.kind == "M":
+                return values.view(np.int64).copy(), {}
+            scaled = None if self._format else self._of_one_unit(values)
+            return self.column(values.tolist()) if scaled is None else (scaled, {})
         if len(values) > 8 and (alike := self._whole_numbers_of_one_unit(values)) is not None:
             return alike, {}
         times: list[int] = []
@@ -99,6 +104,9 @@ class TimeReader:
             numbers = np.fromiter(map(int, values) if digits else values, np.int64, len(values))
         except (OverflowError, ValueError):
             return None
+        return self._of_one_unit(numbers)
+
+    def _of_one_unit(self, numbers: Ints) -> Ints | None:
         low, high = int(numbers.min()), int(numbers.max())
         scale = self._scale(high)
         if low < 0 or scale != self._scale(low) or high * scale // 1000 >= LATEST_US:

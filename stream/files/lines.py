@@ -24,7 +24,7 @@ class Lines(NamedTuple):
     lines: list[bytes]
 
 
-def numbered_records(name: str, numbers: Sequence[int], values: list[bytes]) -> Records:
+def numbered_records(name: str, numbers: Sequence[int], values: Sequence[bytes]) -> Records:
     return replace(Records.of(values, name), offsets=numbers)
 
 

@@ -24,7 +24,7 @@ _BATCH_BYTES = 2 << 20
 
 
 class KeepOrder(Exception):
-    """Raised while sampling a file that records the order in which a service learned."""
+    """Raised while sampling a file that has no times, or that records the order in which a service learned."""
 
 
 class Source(NamedTuple):
@@ -137,7 +137,7 @@ def _sorted_together(surveys: list[_Survey], route: Route) -> Iterator[Records]:
 
 def _keyed(survey: _Survey, number: int, route: Route) -> Iterator[Keyed]:
     batches = (
-        Keyed(_times(one, route), np.full(len(one), number), np.array(one.offsets), np.array(one.values, object))
+        Keyed(_times(one, route), np.full(len(one), number), np.array(one.offsets), np.array([*one.values], object))
         for one in survey.source.read()
     )
     last = _UNREAD

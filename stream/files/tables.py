@@ -1,7 +1,7 @@
-"""Parquet files and data frames, as JSON records."""
+"""Parquet files and data frames, as records."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,13 @@ import numpy as np
 from state.errors import UsageError
 from stream.files.layout import Expected, Group, Layout
 from stream.files.lines import numbered_records
-from stream.files.order import sample_places
+from stream.files.order import KeepOrder, sample_places
 from stream.files.unpack import OnRead
 from stream.records import Records
 
 PARQUET_MARK = b"PAR1"
-BATCH_EVENTS = 10_000
-_READ_CELLS = 2_000_000
+BATCH_EVENTS = 16_384
+_READ_CELLS = 3_000_000
 
 
 def table_layout(titles: list[str], expected: Expected, where: str) -> Layout:
@@ -42,7 +42,14 @@ def parquet_records(chunks: Iterable[bytes], expected: Expected, on_read: OnRead
             scan = polars.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
             titles, count = scan.collect_schema().names(), scan.select(polars.len()).collect().item()
             layout, step = table_layout(titles, expected, name), max(_READ_CELLS // len(titles), 1)
-            for start in range(0, count, step):
+            starts = range(0, count, step)
+            if sample and not expected.settings.mapped:
+                if layout.time is None:
+                    raise KeepOrder
+                if _ascends(scan.select(polars.nth(layout.names.index(layout.time))), count):
+                    step = min(step, BATCH_EVENTS, count)
+                    starts = range(0, count - step + 1, max(count - step, 1))  # Its two ends say all.
+            for start in starts:
                 part = scan.slice(start, step).collect()
                 yield from frame_records(part, layout, name, start + 1, sample, polars_lines)
                 if on_read:
@@ -51,36 +58,59 @@ def parquet_records(chunks: Iterable[bytes], expected: Expected, on_read: OnRead
             raise UsageError(f"can't read {name} as Parquet: {error}") from None
 
 
+def _ascends(times: Any, count: int) -> bool:
+    """Whether a scan of one column holds numbers or times that never step back."""
+    for start in range(0, count, _READ_CELLS):
+        part = times.slice(start, _READ_CELLS + 1).collect().to_series()
+        if not (part.dtype.is_integer() or part.dtype.is_temporal()) or part.has_nulls() or not part.is_sorted():
+            return False
+    return count > 0
+
+
 def frame_records(
-    frame: Any, layout: Layout, name: str, first: int, sample: bool, lines: Callable[..., list[bytes | None]]
+    frame: Any, layout: Layout, name: str, first: int, sample: bool, lines: Callable[..., Sequence[bytes | None]]
 ) -> Iterator[Records]:
-    """`lines` encodes some rows of the frame for one group, with None for each that makes no event."""
+    """`lines` encodes some rows of the frame for one group. Among several, it has None for each that makes no event."""
     step = max(BATCH_EVENTS // len(layout.groups), 1)
-    batches = [np.arange(start, min(start + step, len(frame))) for start in range(0, len(frame), step)]
+    batches: list[Any] = [range(start, min(start + step, len(frame))) for start in range(0, len(frame), step)]
     if sample and (later := batches[first <= 1 :]):
-        rest = np.concatenate(later)
-        batches = [*batches[: first <= 1], rest[sample_places(len(rest))]]
+        start = later[0].start
+        batches = [*batches[: first <= 1], start + np.array(sample_places(len(frame) - start))]
     for rows in batches:
-        by_row = chain.from_iterable(zip(*(lines(frame, rows, layout, group) for group in layout.groups), strict=True))
-        values, numbers = list(by_row), np.repeat(rows + first, len(layout.groups))
+        whole = isinstance(rows, range)
+        by_group: list[Any] = [
+            lines(frame, slice(rows.start, rows.stop) if whole else rows, layout, group) for group in layout.groups
+        ]
+        if whole and len(by_group) == 1:
+            yield Records.of(by_group[0], name, first + rows.start)
+            continue
+        values = list(chain.from_iterable(zip(*by_group, strict=True)))
+        numbers = np.repeat(np.add(rows, first), len(layout.groups))
         if events := list(filter(None, values)):
             yield numbered_records(name, numbers[list(map(bool, values))].tolist(), events)
 
 
-def polars_lines(frame: Any, rows: Any, layout: Layout, group: Group) -> list[bytes | None]:
+def polars_lines(frame: Any, rows: Any, layout: Layout, group: Group) -> Sequence[bytes | None]:
     import polars
 
-    part = frame[:, group.places][rows].cast({polars.Binary: polars.String}, strict=False)
-    part.columns = [layout.names[place] for place in group.places]
+    from stream.files.cells import FrameCells
+
+    def plain(column: polars.Series, name: str) -> polars.Series:
+        if isinstance(column.dtype, polars.Binary | polars.Categorical | polars.Enum):
+            column = column.cast(polars.String, strict=False)
+        elif isinstance(column.dtype, polars.Float32) and name in layout.numbers:
+            column = column.cast(polars.Float64)
+        return column.alias(name)
+
+    columns = frame[rows].get_columns()
+    part = polars.DataFrame([plain(columns[place], layout.names[place]) for place in group.places])
     blank = (
         part[:, 1:].fill_nan(None).select(polars.all_horizontal(polars.all().is_null())) if layout.groups[1:] else None
     )
-    if group.symbol:
-        part = part.with_columns(symbol=polars.lit(group.symbol))
-    lines = part.write_ndjson().encode().splitlines()
+    cells = FrameCells(part.with_columns(symbol=polars.lit(group.symbol)) if group.symbol else part)
     if blank is None:
-        return list(lines)
-    return [None if empty else line for line, empty in zip(lines, blank.to_series(), strict=True)]
+        return cells
+    return [None if empty else line for line, empty in zip(cells, blank.to_series(), strict=True)]
 
 
 def _is_plain(path: Path) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from state.errors import UsageError
 from stream.config import load_config, parse_config
@@ -47,12 +48,14 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
     replay = Replay(Task(chosen.definition), batches.append)
     if from_pandas:
         frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
+        frame = _as_polars(frame, pandas)
     else:
         frame = frame.lazy().collect()
     settings = chosen.definition.settings().input
     nameless = Expected(STANDARD_INPUT, settings, chosen.definition.fields())
     layout = table_layout(list(map(str, frame.columns)), nameless, "the frame")
-    read = partial(frame_records, frame, layout, _SOURCE, 0, lines=_pandas_lines if from_pandas else polars_lines)
+    lines = polars_lines if isinstance(frame, polars.DataFrame) else _pandas_lines
+    read = partial(frame_records, frame, layout, _SOURCE, 0, lines=lines)
     sample = None if settings.order == "file" else partial(read, sample=True)
     source = Source(_SOURCE, partial(read, sample=False), sample)
     replay.run(in_time_order([source], replay.task.pipeline.route, always=settings.order == "time"))
@@ -73,6 +76,26 @@ def replay_frame(config: Path | str | dict[str, Any], frame: Any, pipeline: str 
         )
 
     return Replayed(table("predictions"), table("drift"), table("rejected"), replay.summary())
+
+
+def _as_polars(frame: Any, pandas: Any) -> Any:
+    """The pandas frame itself if it has a column of anything but plain numbers, times or text."""
+    import polars
+
+    columns = {}
+    for name, column in frame.items():
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            series = polars.Series(column.to_numpy(np.float64 if column.dtype.kind == "f" else None), nan_to_null=True)
+        elif isinstance(column.dtype, pandas.DatetimeTZDtype):
+            series = polars.Series(column.dt.tz_convert(None).to_numpy("M8[us]")).dt.replace_time_zone("UTC")
+        elif isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
+            series = polars.Series(column.to_numpy("M8[us]"))
+        elif pandas.api.types.infer_dtype(column.to_numpy(object), skipna=True) == "string":
+            series = polars.Series(column.to_numpy(object, na_value=None).tolist(), dtype=polars.String)
+        else:
+            return frame
+        columns[str(name)] = series
+    return polars.DataFrame(columns) if len(columns) == len(frame.columns) else frame
 
 
 def _pandas_lines(frame: Any, rows: Any, layout: Layout, group: Group) -> list[bytes | None]:

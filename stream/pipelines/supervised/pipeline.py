@@ -10,14 +10,15 @@ import numpy as np
 
 from learners.jit import kernel
 from learners.ops import Ops
+from learners.supervised.classes import spelled
 from learners.supervised.pending import Pending, Status
 from learners.supervised.predictor import Answers, Predictor
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Ints
 from state.table import ABSENT, Table
-from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, distinct
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, distinct, taken
 from stream.decoding.events import Fields
-from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, row_fields
+from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, numbered, row_fields
 from stream.decoding.settings import InputSettings
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.forecast.names import Names
@@ -25,7 +26,7 @@ from stream.pipelines.supervised.messages import Choice, Estimate, finding
 from stream.pipelines.supervised.schedule import Schedule, planned, schedule_of
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
-_SPAN = 2048
+_SPAN = 8192
 _SUMMARY_KEYS = 100
 _REPEATED = "duplicate", "this id already has a label"
 _EXPIRED = "late", "this id's row has expired"
@@ -78,18 +79,18 @@ class SupervisedPipeline:
 
     def _admitted(self, rows: Rows) -> Iterator[tuple[Rows, Ints]]:
         """Runs of events with their models' rows. An eviction falls just before the event that needs it."""
-        while rows.keys:
+        while count := len(rows.record):
             keyed = (rows.is_row | self._settings.labels_carry_key).nonzero()[0]
-            keys = rows.keys if len(keyed) == len(rows.keys) else [rows.keys[event] for event in keyed.tolist()]
+            keys = rows.listed(taken(rows.keys, keyed))
             fitting = self._keys.fitting(keys)
-            stop = keyed[fitting] if fitting < len(keys) else len(rows.keys)
+            stop = keyed[fitting] if fitting < len(keys) else count
             models = np.full(stop, ABSENT)
             models[keyed[:fitting]] = admitted = self._keys.admit(keys[:fitting])
             self._names.name_new(admitted, rows.ts_us[keyed[:fitting]])
             if fitting == len(keys):
                 yield rows, models
                 return
-            before = np.arange(len(rows.keys)) < stop
+            before = np.arange(count) < stop
             yield rows.where(before), models
             evicted = self._keys.least_used()
             self._pending.forget(evicted.tolist())
@@ -97,8 +98,8 @@ class SupervisedPipeline:
             rows = rows.where(~before)
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
-        schedule = planned(self._pending.advance(clock.ts_us))
-        if schedule.labels:
+        schedule = planned(self._pending.advance(clock.ts_us), bool(self._settings.classes))
+        if len(schedule.event):
             # No row is predicted, so any one event can stand for the clock.
             blank = msgspec.json.encode({"ts": 0, self._settings.features[0]: None, self._settings.key or "": 0})
             rows = RowDecoder(self._settings, InputSettings()).decode(Records.of([blank]), Outputs())
@@ -110,37 +111,32 @@ class SupervisedPipeline:
         if not len(event):
             return []
         self._keys.changed[model] = True
-        label, known = np.full(len(event), np.nan), model
-        if self._settings.classes:
-            label[learn], known = self.predictor.classes.number(
-                model[learn], schedule.labels, learn.nonzero()[0], model
-            )
+        if isinstance(labels := schedule.labels, Coded):
+            label, known = self.predictor.classes.number(model, learn, labels.codes, labels.values)
         else:
-            label[learn] = schedule.labels
+            label, known = labels, model
         surplus = learn & np.isnan(label)
         weight = np.where(surplus, 0.0, schedule.weight)
-        ops = Ops(learn, model, weight, np.where(weight > 0, label, np.nan), rows.ts_us[event])
+        ops = Ops(learn, model, weight, np.where(learn & (weight > 0), label, np.nan), rows.ts_us[event])
         answers = self.predictor.run(ops, rows.inputs(event), schedule.served, known)
         if waiting := [entry for entry in schedule.plan.waiting if entry.status == Status.WAITING]:
             for entry, line in zip(waiting, schedule.served.keep([entry.served for entry in waiting]), strict=True):
                 entry.served = line
-        event_ids = list(map(rows.ids.__getitem__, event[~learn].tolist()))
-        self._publish(ops, answers, known, event_ids, outputs, catch_up)
+        self._publish(ops, answers, known, taken(rows.ids, event[~learn]), outputs, catch_up)
         self._report(ops, answers, outputs, catch_up)
         return list(event[surplus].tolist())
 
     def _publish(
-        self, ops: Ops, answers: Answers, known: Ints, event_ids: list[Any], outputs: Outputs, catch_up: bool
+        self, ops: Ops, answers: Answers, known: Ints, event_ids: Column, outputs: Outputs, catch_up: bool
     ) -> None:
         asked = (~ops.learn).nonzero()[0]
         if not len(asked):
             return
         models, serials = ops.row[asked], np.empty(len(asked), np.int64)
         _count(self._serials.arrays.rows, models, serials)
-        codes, rows = distinct(models)
-        keys = Coded(codes, list(map(self._keys.keys.__getitem__, rows)))
+        keys, prefixes = self._names.columns(models, ["row"])
         columns: list[Column] = [
-            Numbered(Coded(codes, [self._names.prefix(row, "row") for row in rows]), serials),
+            Numbered(prefixes, serials),
             ops.ts_us[asked],
             keys if self._settings.key else Same(None),
             event_ids,
@@ -149,8 +145,9 @@ class SupervisedPipeline:
         ]
         predictions, detail = answers.prediction[asked], answers.detail.take(asked, axis=0)
         if self._settings.classes:
-            spelled = {row: self.predictor.classes.spelled(row) for row in set(rows)}
-            classes, titles = zip(*map(spelled.__getitem__, rows), strict=True)
+            codes, rows = distinct(models)
+            places, distinct_classes = numbered([tuple(self.predictor.classes.of(row)) for row in rows])
+            codes, (classes, titles) = places[codes], zip(*map(spelled, distinct_classes), strict=True)
             # Each model's classes follow a None, which is its answer before it knows any.
             choices = [each for own in classes for each in (None, *own)]
             starts = np.array([*accumulate((len(own) + 1 for own in classes), initial=1)])
@@ -213,19 +210,20 @@ class SupervisedPipeline:
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         settings, rows, events = self._settings, self._decoder.decode(records, outputs), []
-        for at, label in enumerate(rows.labels):
+        named = zip(*map(rows.listed, (rows.labels, rows.keys, rows.ids)), strict=True)
+        for at, (label, key, event_id) in enumerate(named):
             event = {"ts_us": int(rows.ts_us[at])} if rows.ts_us[at] else {}
             cells = zip(settings.columns, rows.numbers[at].tolist(), rows.tokens[at], strict=False)
             features = {name: "category" if token else None if math.isnan(n) else n for name, n, token in cells}
-            label = msgspec.json.decode(label) if settings.classes else label
-            row = {"key": rows.keys[at] if settings.key else None, "features": features} if rows.is_row[at] else {}
-            events.append(event | {"id": rows.ids[at], **row, "label": label})
+            label = msgspec.json.decode(label) if settings.classes else None if math.isnan(label) else label
+            row = {"key": key if settings.key else None, "features": features} if rows.is_row[at] else {}
+            events.append(event | {"id": event_id, **row, "label": label})
         return events
 
     def route(self, records: Records, outputs: Outputs) -> Routes:
         rows = self._decoder.decode(records, outputs)
         record_us = 1000 * np.maximum(np.array(records.times_ms, np.int64)[rows.record], 0)
-        keys = rows.keys if self._settings.labels_carry_key else [ONLY_MODEL] * len(rows.keys)
+        keys = rows.listed(rows.keys if self._settings.labels_carry_key else Same(ONLY_MODEL))
         return Routes(rows.record, rows.place, np.where(rows.ts_us != 0, rows.ts_us, record_us), keys)
 
     @classmethod
