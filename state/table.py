@@ -110,7 +110,7 @@ class Table:
             rows[absent] = [self._row_for(keys[position]) for position in absent.tolist()]
             self.reach(len(self.keys))
             self.live[rows] = True
-        return self._use(rows)
+        return self.use(rows)
 
     def admit_in_spans(self, keys: Sequence[str]) -> Iterator[tuple[slice, Ints]]:
         """Admit any keys, evicting between spans. Finish with one span's rows before asking for the next.
@@ -118,7 +118,7 @@ class Table:
         An eviction thus falls just before the event that needs it, wherever the batch began.
         """
         if keys and (rows := self._known(keys)) is not None:
-            yield slice(0, len(keys)), self._use(rows)
+            yield slice(0, len(keys)), self.use(rows)
             return
         start = 0
         while start < len(keys):
@@ -136,7 +136,8 @@ class Table:
         except KeyError:
             return None
 
-    def _use(self, rows: Ints) -> Ints:
+    def use(self, rows: Ints) -> Ints:
+        """As `admit`, for the rows of keys that it holds."""
         self.changed[rows] = True
         # Of a row that is named twice, the last assignment stays.
         self._last_use.array[rows] = np.arange(self.uses, self.uses + len(rows))

@@ -80,6 +80,9 @@ class SupervisedPipeline:
     def _admitted(self, rows: Rows) -> Iterator[tuple[Rows, Ints]]:
         """Runs of events with their models' rows. An eviction falls just before the event that needs it."""
         while count := len(rows.record):
+            if rows.is_row.all() and (found := self._keys.find(rows.keys.values)).max() != ABSENT:
+                yield rows, self._keys.use(found[rows.keys.codes])
+                return
             keyed = (rows.is_row | self._settings.labels_carry_key).nonzero()[0]
             keys = rows.listed(taken(rows.keys, keyed))
             fitting = self._keys.fitting(keys)
