@@ -1,141 +1,104 @@
-"""Measure driftline and its peers in one run, on one broker."""
+"""Measure driftline beside its peers, in one run. docs/benchmarks.md describes each measure."""
 
 import argparse
 import os
 import platform
+import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-from typing import TypeVar
 
-from benchmarks import measure
-from benchmarks.contender import ROOT, TrialFailed
-from benchmarks.job import Command, FileTrial, ServiceTrial
+from benchmarks.bench import Bench
+from benchmarks.commands import CONTENDERS, OURS
+from benchmarks.contender import ROOT
+from benchmarks.job import Job
 from benchmarks.jobs import JOBS
-from benchmarks.results import MEDIAN_DELAY, P99_DELAY, REPLAY, THROUGHPUT, Measure, Results
-from benchmarks.topics import warm_broker
-from deploy.stack import Kafka, Redis
-
-MEASURES = ["throughput", "delay", "replay"]
-THROUGHPUT_COMMIT_S = 1.0
-WARM_UP_FILE_EVENTS = 5000
-
-Trial = TypeVar("Trial")
+from benchmarks.learners import print_tables
+from benchmarks.measures import backlog, files, library, paced, streamed
 
 
-class Run:
-    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self.options = options
-        self.folder = folder
-        self.job = JOBS[options.job]
-        self.results = Results()
-        self.failed = False
-
-    def throughput(self, kafka: Kafka, redis: Redis) -> None:
-        messages = self.job.messages(self.options.events)
-        for name, command in self._turns(self.job.services):
-            trial = self._service_trial(kafka, redis, THROUGHPUT_COMMIT_S)
-            with self._reporting_failure(name):
-                self._record(THROUGHPUT, name, measure.throughput(trial, command(trial), messages))
-
-    def delay(self, kafka: Kafka, redis: Redis) -> None:
-        messages = self.job.messages(measure.messages_for_delay(self.options.rate, self.options.seconds))
-        for name, command in self._turns(self.job.services):
-            trial = self._service_trial(kafka, redis, self.options.commit_ms / 1000)
-            with self._reporting_failure(name):
-                median, p99 = measure.delay(trial, command(trial), messages, self.options.rate)
-                self._record(MEDIAN_DELAY, name, median)
-                self._record(P99_DELAY, name, p99)
-
-    def replay(self) -> None:
-        small, large = self._file(WARM_UP_FILE_EVENTS), self._file(self.options.file_events)
-        for name, command in self._turns(self.job.replays):
-            warm_up, trial = FileTrial(small, self._new_folder()), FileTrial(large, self._new_folder())
-            with self._reporting_failure(name):
-                measure.replay(warm_up, command(warm_up), WARM_UP_FILE_EVENTS)
-                self._record(REPLAY, name, measure.replay(trial, command(trial), self.options.file_events))
-
-    def _turns(
-        self, contenders: Mapping[str, Callable[[Trial], Command]]
-    ) -> list[tuple[str, Callable[[Trial], Command]]]:
-        """Contenders alternate, so a noisy minute doesn't fall on one of them alone."""
-        wanted = self.options.contenders or contenders
-        return [(name, command) for name, command in contenders.items() if name in wanted] * int(self.options.repeats)
-
-    def _new_folder(self) -> Path:
-        return Path(mkdtemp(prefix="trial", dir=self.folder))
-
-    def _service_trial(self, kafka: Kafka, redis: Redis, commit_interval_s: float) -> ServiceTrial:
-        folder = self._new_folder()
-        peers_python = self.options.peers_python.absolute()
-        return ServiceTrial(folder.name, folder, kafka.bootstrap, redis.url, peers_python, commit_interval_s)
-
-    def _file(self, events: int) -> Path:
-        path = self.folder / f"{events}.jsonl"
-        path.write_bytes(b"".join(value + b"\n" for _, value in self.job.messages(events)))
-        return path
-
-    def _record(self, measured: Measure, name: str, figure: float) -> None:
-        self.results.add(measured, name, figure)
-        print(f"{measured.title}: {name} {figure:,.{measured.decimals}f}", file=sys.stderr)
-
-    @contextmanager
-    def _reporting_failure(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (TrialFailed, FileNotFoundError) as error:
-            self.failed = True
-            print(f"FAILED {name}: {error}", file=sys.stderr)
+def over_kinds_and_keys(measure: Callable[[Bench, Job, int], None], bench: Bench) -> None:
+    for job in map(JOBS.__getitem__, bench.options.kinds):
+        for keys in dict.fromkeys(min(keys, job.most_keys) for keys in bench.options.keys):
+            measure(bench, job, keys)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
+def sizing(bench: Bench) -> None:
+    for kind in bench.options.kinds:
+        paced.sizing(bench, JOBS[kind])
 
 
-def parse_options() -> argparse.Namespace:
+HEADLINE: dict[str, Callable[[Bench], None]] = {
+    "backlog": backlog.backlog,
+    "packed": backlog.packed,
+    "delay": paced.delay,
+    "workers": backlog.workers,
+    "replay": files.replay,
+    "parquet": files.parquet,
+    "calls": library.calls,
+    "keys": streamed.many_keys,
+    "compile": files.first_demo,
+}
+MATRIX: dict[str, Callable[[Bench], None]] = {
+    "matrix-run": partial(over_kinds_and_keys, partial(backlog.backlog, names=[*OURS, "quix-in-memory"])),
+    "matrix-replay": partial(over_kinds_and_keys, files.replay),
+    "matrix-python": partial(over_kinds_and_keys, library.estimators),
+}
+MEASURES = HEADLINE | MATRIX | {"sizing": sizing, "memory": streamed.memory, "learners": lambda _: print_tables()}
+GROUPS = {"headline": [*HEADLINE], "matrix": [*MATRIX]}
+
+
+def positive(kind: type[int] | type[float], text: str) -> float:
+    try:
+        if 0 < (number := kind(text)) < float("inf"):
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be a {'whole ' * (kind is int)}number above 0")
+
+
+def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    add = parser.add_argument
-    add("--job", choices=JOBS, default="forecast", help="the pipeline kind")
-    add("--measures", nargs="+", choices=MEASURES, default=MEASURES, help="what to measure")
-    add("--contenders", nargs="+", metavar="NAME", help="only these")
-    add("--events", type=positive, default=300_000, help="size of the backlog")
-    add("--rate", type=positive, default=1000, help="events a second while delay is measured")
-    add("--seconds", type=positive, default=10, help="how long delay is measured")
-    add("--commit-ms", type=positive, default=10, help="Quix's commit interval while delay is measured")
-    add("--file-events", type=positive, default=1_000_000, help="size of the replayed file")
-    add("--repeats", type=positive, default=1, help="turns for each contender")
+    add, whole, real = parser.add_argument, partial(positive, int), partial(positive, float)
+    known = ", ".join([*GROUPS, *MEASURES])
+    add("measures", nargs="*", metavar="MEASURE", default=[*GROUPS, "sizing"], help=known)
+    add("--contenders", nargs="+", choices=CONTENDERS, metavar="NAME", help=f"only these: {', '.join(CONTENDERS)}")
+    add("--kinds", nargs="+", choices=JOBS, default=[*JOBS], help="for the matrix and sizing")
+    add("--keys", nargs="+", type=whole, default=[10, 100_000], help="for the matrix")
+    add("--repeats", type=whole, default=1, help="turns for each contender")
+    add("--scale", type=real, default=1.0, help="multiplies the size of every input")
+    add("--seconds", type=real, default=5, help="how long a backlog is timed, if it lasts")
+    add("--rates", nargs="+", type=whole, default=paced.RATES, help="events a second while delay is timed")
+    add("--delay-seconds", type=whole, default=6, help="how long delay is timed at each rate")
+    add("--json", type=Path, metavar="FILE", help="keep every figure here, as it comes")
     add("--peers-python", type=Path, default=ROOT / ".venv/peers/bin/python", help="a Python with Quix Streams")
-    options = parser.parse_args()
-    known = {*JOBS[options.job].services, *JOBS[options.job].replays}
-    if unknown := set(options.contenders or ()) - known:
-        parser.error(f"unknown contender {', '.join(sorted(unknown))}; choose from {', '.join(sorted(known))}")
+    options = parser.parse_args(arguments)
+    options.measures = [name for given in options.measures for name in GROUPS.get(given, [given])]
+    if unknown := [name for name in options.measures if name not in MEASURES]:
+        parser.error(f"unknown measure {unknown[0]}; choose from {known}")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"there is no folder {options.json.parent}")
     return options
 
 
 def main() -> None:
-    options = parse_options()
-    with TemporaryDirectory(prefix="driftline-bench-") as scratch:
-        run = Run(options, Path(scratch))
-        if {"throughput", "delay"} & set(options.measures):
-            with Kafka(run.folder / "kafka") as kafka, Redis(run.folder / "redis") as redis:
-                warm_broker(kafka.bootstrap)
-                if "throughput" in options.measures:
-                    run.throughput(kafka, redis)
-                if "delay" in options.measures:
-                    run.delay(kafka, redis)
-        if "replay" in options.measures:
-            run.replay()
-    print(f"{options.job} on {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print(run.results.table())
-    if queued := run.results.queued():
-        print(f"\nEvents queued up for {', '.join(queued)}: that delay shows overload. Try a lower --rate.")
-    sys.exit(1 if run.failed else 0)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or servers and contenders would outlive the run.
+    with Bench(parse_options()) as bench:
+        for name in bench.options.measures:
+            began = time.perf_counter()
+            try:
+                MEASURES[name](bench)
+            except Exception:  # The other measures are still worth having.
+                bench.failed = True
+                sys.excepthook(*sys.exc_info())
+            print(f"{name} took {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print(bench.results.table())
+    sys.exit(1 if bench.failed else 0)
 
 
 if __name__ == "__main__":

@@ -1,71 +1,64 @@
-"""What a job tells the harness: its events, and the command that starts each contender."""
+"""What a pipeline kind tells the harness: its events, its settings and its peer."""
 
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-from deploy.stack import free_port
+import numpy as np
+import polars
+
+from state.arrays import Ints
 
 Message = tuple[bytes, bytes]  # Key and value.
-Command = list[str | Path]
-DRIFTLINE = "driftline"
-
-
-@dataclass(frozen=True)
-class ServiceTrial:
-    """One contender's turn on the broker. Its name is its input topic, and is never used again."""
-
-    name: str
-    folder: Path
-    bootstrap: str
-    redis_url: str
-    peers_python: Path
-    commit_interval_s: float  # For contenders that commit on a timer.
-
-    @property
-    def output_topic(self) -> str:
-        return f"{self.name}.predictions"
-
-
-@dataclass(frozen=True)
-class FileTrial:
-    source: Path
-    folder: Path
-
-    @property
-    def output(self) -> Path:
-        return self.folder / "predictions.jsonl"
+START_US = 1_700_000_040_000_000  # On a whole minute.
 
 
 @dataclass(frozen=True)
 class Job:
-    """Each contender must answer every message with one output that has the same key, in order within a key."""
+    kind: str
+    events: Callable[[int, int], polars.DataFrame]
+    """Seeded events, given their count and the number of keys."""
+    key: str
+    settings: Callable[[int], str]
+    """TOML for this many keys. All else is left at its default."""
+    size: int
+    """Events that keep driftline busy for a few seconds."""
+    peer_size: int
+    """The same for the River loop."""
+    crowd_size: int | None = None
+    """Events for both when keys are many, so that both meet the same share of new keys."""
+    most_keys: int = 100_000
+    partitions: int = 4
+    open_per_key: int = 0
+    """Each event gets one output, except for at most this many of a key's last."""
 
-    messages: Callable[[int], list[Message]]
-    services: Mapping[str, Callable[[ServiceTrial], Command]]
-    replays: Mapping[str, Callable[[FileTrial], Command]]
+    @property
+    def peer(self) -> str:
+        return f"benchmarks.peers.river_{self.kind}"
+
+    def pipeline(self, keys: int) -> str:
+        return f'kind = "{self.kind}"\n{self.settings(keys)}\n'
+
+    def messages(self, count: int, keys: int) -> list[Message]:
+        events = self.events(count, keys)
+        return list(zip(events[self.key].cast(polars.Binary).to_list(), as_lines(events).splitlines(), strict=True))
 
 
-def driftline_run(pipeline: str, trial: ServiceTrial) -> Command:
-    """`pipeline` is the TOML of a pipeline's settings, less its topic. All else is left at its default."""
-    servers = (
-        f'[kafka]\nbootstrap = "{trial.bootstrap}"\n'
-        f'[redis]\nurl = "{trial.redis_url}"\n'
-        f"[metrics]\nport = {free_port()}\n"
-    )
-    return _driftline("run", trial.folder, servers + _section(trial.name, pipeline))
+def as_lines(events: polars.DataFrame) -> bytes:
+    return events.write_ndjson().encode()
 
 
-def driftline_replay(pipeline: str, trial: FileTrial) -> Command:
-    return [*_driftline("replay", trial.folder, _section("bench", pipeline)), trial.source, "--out", trial.folder]
+def draw_keys(random: np.random.Generator, count: int, keys: int) -> Ints:
+    """Each key once, and then keys at random."""
+    return np.r_[np.arange(keys), random.integers(keys, size=max(0, count - keys))][:count]
 
 
-def _section(name: str, pipeline: str) -> str:
-    return f'[pipelines.{name}]\ntopic = "{name}"\n{pipeline}\n'
+def named(prefix: str, numbers: Ints) -> polars.Series:
+    return polars.Series([f"{prefix}{number:03}" for number in range(numbers.max() + 1)]).gather(numbers)
 
 
-def _driftline(action: str, folder: Path, config: str) -> Command:
-    path = folder / "driftline.toml"
-    path.write_text(config)
-    return [Path(sys.executable).with_name("driftline"), action, path]
+def bunches(labels: polars.Series, size: int) -> list[list[int]]:
+    """Places of `size` successive events with one label, in the order the bunches fill. Unfilled ones are dropped."""
+    places = labels.to_frame("label").with_row_index("place")
+    grouped = places.group_by("label", turn=polars.int_range(polars.len()).over("label") // size).agg("place")
+    filled = grouped.filter(polars.col("place").list.len() == size)
+    return filled.sort(polars.col("place").list.last())["place"].to_list()

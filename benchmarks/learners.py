@@ -1,4 +1,4 @@
-"""Every learner beside River's counterpart: `python -m benchmarks.learners` prints the tables as Markdown."""
+"""Every learner beside River's counterpart: `python -m benchmarks learners` prints the tables as Markdown."""
 
 import time
 from collections.abc import Callable
@@ -43,6 +43,7 @@ def _exact_knn() -> Any:
     return neighbors.KNNRegressor(engine=neighbors.LazySearch(window_size=1000))
 
 
+scaled_linear = scaled(linear_model.LinearRegression)
 _LASSO = Peer("LinearRegression, l1", scaled(partial(linear_model.LinearRegression, l1=0.001)))
 _KNN = Peer("KNNRegressor, exact search", scaled(_exact_knn))
 _SAMPLER = partial(feature_extraction.RBFSampler, gamma=0.5, n_components=10, seed=0)
@@ -69,18 +70,18 @@ PEERS = {
     "mean": Peer("StatisticRegressor", lambda: dummy.StatisticRegressor(stats.Mean())),
 }
 PLUGINS = {
-    "preprocessing.StandardScaler | linear_model.LinearRegression": Peer("", scaled(linear_model.LinearRegression)),
+    "preprocessing.StandardScaler | linear_model.LinearRegression": Peer("", scaled_linear),
     "naive_bayes.GaussianNB": Peer("", naive_bayes.GaussianNB, True),
     "tree.HoeffdingTreeRegressor": Peer("", tree.HoeffdingTreeRegressor),
 }
 
 
-def friedman(classes: bool) -> tuple[Floats2, AnyArray]:
+def friedman(classes: bool, rows: int = ROWS) -> tuple[Floats2, AnyArray]:
     """Friedman #1; as classes, whether the label is above its median."""
     random = np.random.default_rng(1)
-    x = random.random((ROWS, len(_NAMES)))
+    x = random.random((rows, len(_NAMES)))
     a, b, c, d, e = x.T[:5]
-    y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + random.normal(size=ROWS)
+    y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + random.normal(size=rows)
     return x, y > np.median(y) if classes else y
 
 
@@ -163,7 +164,7 @@ def compare_plugins() -> None:
         print(f"| {name.replace(' |', ',')} | {river_us:.1f} | {plugin_us:.1f} | {river_us / plugin_us:.0%} |")
 
 
-if __name__ == "__main__":
+def print_tables() -> None:
     compare_learners()
     print()
     compare_plugins()

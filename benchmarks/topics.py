@@ -2,122 +2,150 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import Self
+from contextlib import suppress
 
 import confluent_kafka
-from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, IsolationLevel, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
-from benchmarks.contender import Contender
-from benchmarks.job import Message, ServiceTrial
-
-PARTITIONS = 4
-STALL_S = 180  # Long enough for a first compile.
+from benchmarks.commands import Trial
+from benchmarks.contender import STALL_S, Contender
+from benchmarks.job import Message
 
 
-def create_topics(trial: ServiceTrial) -> None:
-    admin = AdminClient({"bootstrap.servers": trial.bootstrap, "log_level": 3})
-    stamped_by_broker = {"message.timestamp.type": "LogAppendTime"}
-    topics = [NewTopic(trial.name, PARTITIONS), NewTopic(trial.output_topic, PARTITIONS, config=stamped_by_broker)]
-    for created in admin.create_topics(topics).values():
-        created.result()
+class Topics:
+    def __init__(self, bootstrap: str) -> None:
+        self.bootstrap = bootstrap
+        self._admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 3})
+
+    def create(self, topic: str, partitions: int) -> None:
+        self._admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+        deadline = time.monotonic() + STALL_S
+        while time.monotonic() < deadline:
+            with suppress(confluent_kafka.KafkaException):  # Its partitions have no leader yet.
+                self._ends(topic, partitions)
+                return
+            time.sleep(0.02)
+        raise TimeoutError(f"the broker did not open {topic}")
+
+    def delete(self, name: str) -> None:
+        """Every topic that has this name in its own, as Quix's changelog has its group's."""
+        if spent := [topic for topic in self._admin.list_topics(timeout=STALL_S).topics if name in topic]:
+            for deleted in self._admin.delete_topics(spent).values():
+                deleted.result()
+
+    def committed_ends(self, trial: Trial) -> tuple[int, ...]:
+        """For each partition of the outputs. Commit markers take offsets too."""
+        return self._ends(trial.output_topic, trial.job.partitions)
+
+    def _ends(self, topic: str, count: int) -> tuple[int, ...]:
+        partitions = [TopicPartition(topic, number) for number in range(count)]
+        wanted = dict.fromkeys(partitions, OffsetSpec.latest())
+        found = self._admin.list_offsets(wanted, isolation_level=IsolationLevel.READ_COMMITTED)
+        return tuple(found[partition].result().offset for partition in partitions)
 
 
 class Load:
-    def __init__(self, trial: ServiceTrial, linger_ms: int) -> None:
-        self.topic = trial.name
+    def __init__(self, bootstrap: str, topic: str, linger_ms: int = 20, held: bool = False) -> None:
+        """What is `held` stays in a transaction, unseen until `release`."""
+        self.topic = topic
         self.producer = Producer(
             {
-                "bootstrap.servers": trial.bootstrap,
+                "bootstrap.servers": bootstrap,
                 "enable.idempotence": True,
                 "linger.ms": linger_ms,
                 "partitioner": "murmur2_random",
                 "queue.buffering.max.messages": 0,
                 "delivery.report.only.error": True,
+                "log_level": 3,
+                **({"transactional.id": f"{topic}-load", "transaction.timeout.ms": 600_000} if held else {}),
             }
         )
+        if held:
+            self.producer.init_transactions(STALL_S)
+            self.producer.begin_transaction()
 
     def send(self, messages: Iterable[Message]) -> None:
+        produce, topic = self.producer.produce, self.topic
         for key, value in messages:
-            self.producer.produce(self.topic, value, key)
+            produce(topic, value, key)
         if unsent := self.producer.flush(STALL_S):
             raise TimeoutError(f"the broker did not take {unsent} messages")
+
+    def release(self) -> None:
+        self.producer.commit_transaction(STALL_S)
 
 
 class Reader:
     """Reads a contender's committed outputs."""
 
-    def __init__(self, trial: ServiceTrial, contender: Contender) -> None:
+    def __init__(self, trial: Trial, contender: Contender) -> None:
         self.contender = contender
-        self.partitions = [
-            TopicPartition(trial.output_topic, number, confluent_kafka.OFFSET_BEGINNING) for number in range(PARTITIONS)
-        ]
         self.consumer = Consumer(
             {
                 "bootstrap.servers": trial.bootstrap,
                 "group.id": f"{trial.name}-reader",
                 "enable.auto.commit": False,
                 "isolation.level": "read_committed",
-                "fetch.queue.backoff.ms": 10,
+                "fetch.queue.backoff.ms": 1,
             }
         )
+        self.consumer.assign([TopicPartition(trial.output_topic, number, 0) for number in range(trial.job.partitions)])
 
-    def wait_for_offsets(self, count: int) -> None:
-        """Wait, fetching nothing, until the topic is about this long. Commit markers take offsets too."""
-        length, grew_at = 0, time.monotonic()
-        while length < count:
-            time.sleep(0.25)
-            latest = sum(self.consumer.get_watermark_offsets(partition, STALL_S)[1] for partition in self.partitions)
-            if latest > length:
-                length, grew_at = latest, time.monotonic()
-            self._check_progress(grew_at, length, count)
-
-    def read(self, count: int) -> Iterator[confluent_kafka.Message]:
-        """The next `count` outputs."""
-        if not self.consumer.assignment():
-            self.consumer.assign(self.partitions)
-        for done in range(count):
-            waiting_since = time.monotonic()
-            while (output := self.consumer.poll(0.25)) is None:
-                self._check_progress(waiting_since, done, count)
-            if error := output.error():
-                raise confluent_kafka.KafkaException(error)
-            yield output
-
-    def check_finished(self) -> None:
-        if self.consumer.poll(0.25) is not None:
+    def read(self, count: int) -> Iterator[list[confluent_kafka.Message]]:
+        """The next `count` outputs, in batches, each as soon as it arrives."""
+        arrived_at = time.monotonic()
+        while count > 0:
+            if (first := self.consumer.poll(0.25)) is None:
+                self.contender.check_running()
+                if time.monotonic() - arrived_at > STALL_S:
+                    raise self.contender.failure(f"stalled with {count:,} outputs to go")
+                continue
+            batch = [first, *self.consumer.consume(10_000, 0)]
+            count, arrived_at = count - len(batch), time.monotonic()
+            yield batch
+        if count:
             raise self.contender.failure("gave more outputs than events")
 
-    def _check_progress(self, since: float, done: int, count: int) -> None:
-        self.contender.check_running()
-        if time.monotonic() - since > STALL_S:
-            raise self.contender.failure(f"stalled at {done:,} of {count:,} outputs")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.consumer.close()
 
 
-def warm_broker(bootstrap: str, seconds: float = 8) -> None:
-    """Run transactions until Java has compiled their path, or the first contender would meet a slower broker."""
-    topic = "warm-up"
-    admin = AdminClient({"bootstrap.servers": bootstrap})
-    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
-    producer = Producer(
-        {"bootstrap.servers": bootstrap, "transactional.id": topic, "retry.backoff.ms": 2, "log_level": 3}
+def committed_outputs(trial: Trial) -> Iterator[confluent_kafka.Message]:
+    """All of them, once the contender has gone."""
+    settings = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.queue.backoff.ms": 1}
+    consumer = Consumer(
+        {"bootstrap.servers": trial.bootstrap, "group.id": "count", "fetch.wait.max.ms": 10, **settings}
     )
-    consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": topic, "enable.auto.commit": False})
-    partitions = [TopicPartition(topic, number, 0) for number in range(PARTITIONS)]
+    unread = set(range(trial.job.partitions))
+    consumer.assign([TopicPartition(trial.output_topic, number, 0) for number in unread])
+    while unread:
+        for output in consumer.consume(10_000, 0.05):
+            if (error := output.error()) is None:
+                yield output
+            elif error.code() == confluent_kafka.KafkaError._PARTITION_EOF:
+                unread.discard(output.partition())
+            else:
+                raise confluent_kafka.KafkaException(error)
+    consumer.close()
+
+
+def warm_broker(topics: Topics, seconds: float) -> None:
+    """Run transactions until Java has compiled their path, or the first contender would meet a slower broker."""
+    topic, count = "warm-up", 4
+    topics.create(topic, count)
+    common = {"bootstrap.servers": topics.bootstrap, "log_level": 3}
+    producer = Producer({**common, "transactional.id": topic, "retry.backoff.ms": 2})
+    consumer = Consumer({**common, "group.id": topic, "enable.auto.commit": False})
+    partitions = [TopicPartition(topic, number, 0) for number in range(count)]
     consumer.assign(partitions)
     producer.init_transactions(STALL_S)
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         producer.begin_transaction()
         for number in range(200):
-            producer.produce(topic, bytes(200), partition=number % PARTITIONS)
+            producer.produce(topic, bytes(200), partition=number % count)
         producer.send_offsets_to_transaction(partitions, consumer.consumer_group_metadata(), STALL_S)
         producer.commit_transaction(STALL_S)
         consumer.consume(1000, 0)

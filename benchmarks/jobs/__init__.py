@@ -1,5 +1,5 @@
 """One job per pipeline kind."""
 
-from benchmarks.jobs import forecast, recommend
+from benchmarks.jobs import forecast, recommend, risk, supervised
 
-JOBS = {"forecast": forecast.JOB, "recommend": recommend.JOB}
+JOBS = {module.JOB.kind: module.JOB for module in (forecast, risk, recommend, supervised)}

@@ -1,56 +1,39 @@
-"""Forecast simulated quotes of 100 symbols, ten ticks ahead."""
+"""Forecast simulated quotes, ten ticks ahead."""
 
-import random
-import sys
-from functools import partial
+import numpy as np
+import polars
 
-from benchmarks.job import DRIFTLINE, Command, FileTrial, Job, Message, ServiceTrial, driftline_replay, driftline_run
-from benchmarks.peers.quotes import HORIZON, Quote, encode
-
-PIPELINE = f'kind = "forecast"\nhorizon = {HORIZON}'
-SYMBOLS = [f"SYM{number:03}" for number in range(100)]
-START_US = 1_700_000_000_000_000
+from benchmarks.job import START_US, Job, draw_keys, named
+from benchmarks.peers.quotes import HORIZON
 
 
-def quotes(count: int) -> list[Message]:
-    """Seeded random walks in whole cents, a millisecond apart."""
-    generator = random.Random(1)
-    bids_in_cents = {symbol: generator.randrange(5_000, 50_000) for symbol in SYMBOLS}
-    messages = []
-    for index, symbol in enumerate(generator.choices(SYMBOLS, k=count)):
-        bids_in_cents[symbol] += generator.choice((-1, 0, 0, 1))
-        bid = bids_in_cents[symbol]
-        ask = bid + generator.choice((1, 1, 1, 2))
-        bid_size, ask_size = (round(0.001 + generator.expovariate(0.2), 3) for _ in range(2))
-        quote = Quote(START_US + index * 1000, symbol, bid / 100, ask / 100, bid_size, ask_size, index)
-        messages.append((symbol.encode(), encode(quote)))
-    return messages
-
-
-def quix_in_memory(trial: ServiceTrial) -> Command:
-    arguments = [trial.bootstrap, trial.name, trial.output_topic, f"--commit-interval={trial.commit_interval_s}"]
-    return [trial.peers_python, "-m", "benchmarks.peers.quix_forecast", *arguments]
-
-
-def quix_crash_safe(trial: ServiceTrial) -> Command:
-    return [*quix_in_memory(trial), "--state", trial.folder / "state"]
-
-
-def bare_loop(trial: ServiceTrial) -> Command:
-    return [sys.executable, "-m", "benchmarks.peers.bare_loop", trial.bootstrap, trial.name, trial.output_topic]
-
-
-def river_loop(trial: FileTrial) -> Command:
-    return [sys.executable, "-m", "benchmarks.peers.river_forecast", trial.source, trial.output]
+def quotes(count: int, keys: int) -> polars.DataFrame:
+    """Random walks in whole cents, a millisecond apart."""
+    random = np.random.default_rng(1)
+    symbols = draw_keys(random, count, keys)
+    steps = polars.DataFrame({"symbol": symbols, "cents": random.choice((-1, 0, 0, 1), count)})
+    walks = steps.select(polars.col("cents").cum_sum().over("symbol")).to_series().to_numpy()
+    bids = random.integers(5_000, 50_000, keys)[symbols] + walks
+    bid_sizes, ask_sizes = (0.001 + random.exponential(5, (2, count))).round(3)
+    return polars.DataFrame(
+        {
+            "ts": START_US + 1000 * np.arange(count),
+            "symbol": named("SYM", symbols),
+            "bid": bids / 100,
+            "ask": (bids + random.choice((1, 1, 1, 2), count)) / 100,
+            "bid_size": bid_sizes,
+            "ask_size": ask_sizes,
+            "id": np.arange(count),
+        }
+    )
 
 
 JOB = Job(
-    messages=quotes,
-    services={
-        DRIFTLINE: partial(driftline_run, PIPELINE),
-        "quix-crash-safe": quix_crash_safe,
-        "quix-in-memory": quix_in_memory,
-        "bare-loop": bare_loop,
-    },
-    replays={DRIFTLINE: partial(driftline_replay, PIPELINE), "river-loop": river_loop},
+    kind="forecast",
+    events=quotes,
+    key="symbol",
+    settings=lambda keys: f"horizon = {HORIZON}\nmax_keys = {max(keys, 10_000)}",
+    size=2_000_000,
+    peer_size=200_000,
+    crowd_size=300_000,
 )

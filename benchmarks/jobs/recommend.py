@@ -1,39 +1,24 @@
-"""A list of ten after each view: of the retail set if DRIFTLINE_DATA names its folder, or else of a simulated shop."""
+"""A list of ten after each view in a simulated shop. The keys are its users."""
 
-import os
-import sys
-from functools import partial
-from pathlib import Path
+import numpy as np
+import polars
 
-import msgspec
+from benchmarks.job import START_US, Job, draw_keys, named
 
-from benchmarks.job import DRIFTLINE, Command, FileTrial, Job, Message, ServiceTrial, driftline_replay, driftline_run
-from benchmarks.quality.interactions import retail
-from stream.demo import SimulatedShop
-
-PIPELINE = 'kind = "recommend"'
-PEER = ["-m", "benchmarks.peers.river_recommend"]
+DEPARTMENTS, ITEMS_PER_DEPARTMENT = 6, 500
+LOYALTY = 0.9
 
 
-def views(count: int) -> list[Message]:
-    if folder := os.environ.get("DRIFTLINE_DATA"):
-        users, items, _, times = (column[:count].tolist() for column in retail(Path(folder)))
-        events = [{"ts": ts, "user": str(u), "item": str(i)} for u, i, ts in zip(users, items, times, strict=True)]
-    else:
-        events = list(map(msgspec.json.decode, SimulatedShop(events=count, items_per_department=500).lines()))
-    return [(event["user"].encode(), msgspec.json.encode(event)) for event in events]
+def views(count: int, keys: int) -> polars.DataFrame:
+    """Each user mostly keeps to one department, and to its popular items."""
+    random = np.random.default_rng(1)
+    users = draw_keys(random, count, keys)
+    departments = np.where(random.random(count) < LOYALTY, users, random.integers(DEPARTMENTS, size=count))
+    popularity = 1 / np.arange(3, 3 + ITEMS_PER_DEPARTMENT)
+    ranks = random.choice(ITEMS_PER_DEPARTMENT, count, p=popularity / popularity.sum())
+    items = departments % DEPARTMENTS * ITEMS_PER_DEPARTMENT + ranks
+    times = START_US + 1_000_000 * np.arange(count)
+    return polars.DataFrame({"ts": times, "user": named("u", users), "item": named("p", items)})
 
 
-def quix_in_memory(trial: ServiceTrial) -> Command:
-    return [trial.peers_python, *PEER, trial.bootstrap, trial.name, trial.output_topic]
-
-
-def river_loop(trial: FileTrial) -> Command:
-    return [sys.executable, *PEER, trial.source, trial.output]
-
-
-JOB = Job(
-    messages=views,
-    services={DRIFTLINE: partial(driftline_run, PIPELINE), "quix-in-memory": quix_in_memory},
-    replays={DRIFTLINE: partial(driftline_replay, PIPELINE), "river-loop": river_loop},
-)
+JOB = Job(kind="recommend", events=views, key="user", settings=lambda _: "", size=200_000, peer_size=2500)

@@ -1,4 +1,7 @@
-"""The jobs a user would write without driftline. Nothing here imports driftline."""
+"""The jobs a user would write without driftline. Nothing here imports driftline.
+
+Each `river_KIND` module has `answer`, from a message to its output, or `answers`, from a message to a list of them.
+"""
 
 import gc
 

@@ -28,3 +28,9 @@ class Forecast(msgspec.Struct, gc=False):
 HORIZON = 10
 decode_quote = msgspec.json.Decoder(Quote).decode
 encode = msgspec.json.Encoder().encode
+
+
+def empty_forecast(message: bytes) -> bytes:
+    """A bare loop's answer. Its numbers are as long as a real forecast's, so that the outputs weigh the same."""
+    quote = decode_quote(message)
+    return encode(Forecast(quote.id, quote.ts, quote.symbol, HORIZON, True, 1e-5 / 3, 1e-3 / 3, -2e-3 / 3, 2e-3 / 3))

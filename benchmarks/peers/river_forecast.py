@@ -1,17 +1,11 @@
-"""One Bayesian regression per symbol, on ten features, with labels ten ticks late.
+"""One Bayesian regression per symbol, on ten features, with labels ten ticks late."""
 
-Run as a program, it is the loop over a JSON Lines file: `python -m benchmarks.peers.river_forecast IN OUT`.
-"""
-
-import sys
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from math import log, sqrt
-from pathlib import Path
 
 from river.linear_model import BayesianLinearRegression
 
-from benchmarks.peers import tune_collector
 from benchmarks.peers.quotes import HORIZON, Forecast, Quote, decode_quote, encode
 
 BASIS_POINTS = 1e4
@@ -76,14 +70,9 @@ class Forecaster:
         return Forecast(quote.id, quote.ts, quote.symbol, HORIZON, ready, forecast, volatility, lower, upper)
 
 
-def replay(source: Path, target: Path) -> None:
-    forecasters: defaultdict[str, Forecaster] = defaultdict(Forecaster)
-    with source.open("rb") as lines, target.open("wb") as outputs:
-        for line in lines:
-            quote = decode_quote(line)
-            outputs.write(encode(forecasters[quote.symbol].step(quote)) + b"\n")
+forecasters: defaultdict[str, Forecaster] = defaultdict(Forecaster)
 
 
-if __name__ == "__main__":
-    tune_collector()
-    replay(Path(sys.argv[1]), Path(sys.argv[2]))
+def answer(message: bytes) -> bytes:
+    quote = decode_quote(message)
+    return encode(forecasters[quote.symbol].step(quote))

@@ -1,22 +1,16 @@
-"""The River forecaster in Quix Streams, exactly once, with its models in Quix's state or in memory."""
+"""A River peer in Quix Streams, exactly once. Its models are in memory, or for forecasts in Quix's state."""
 
 import argparse
 import pickle
-from collections import defaultdict
+from importlib import import_module
 
 from quixstreams import Application, State
 
 from benchmarks.peers import tune_collector
 from benchmarks.peers.quotes import decode_quote, encode
-from benchmarks.peers.river_forecast import Forecaster
+from benchmarks.peers.river_forecast import Forecaster, forecasters
 
-forecasters: defaultdict[str, Forecaster] = defaultdict(Forecaster)
 last_written: dict[str, bytes] = {}
-
-
-def forecast_in_memory(message: bytes) -> bytes:
-    quote = decode_quote(message)
-    return encode(forecasters[quote.symbol].step(quote))
 
 
 def forecast_in_state(message: bytes, state: State) -> bytes:
@@ -34,14 +28,14 @@ def forecast_in_state(message: bytes, state: State) -> bytes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("bootstrap", "source", "target"):
+    for name in ("peer", "bootstrap", "group", "source", "target"):
         parser.add_argument(name)
     parser.add_argument("--commit-interval", type=float, required=True, help="seconds")
     parser.add_argument("--state", help="the folder for Quix's state; without it a crash loses the models")
     options = parser.parse_args()
     app = Application(
         broker_address=options.bootstrap,
-        consumer_group=options.source,
+        consumer_group=options.group,
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
         commit_interval=options.commit_interval,
@@ -52,7 +46,11 @@ def main() -> None:
         loglevel="WARNING",
     )
     frame = app.dataframe(app.topic(options.source, value_deserializer="bytes"))
-    frame = frame.apply(forecast_in_state, stateful=True) if options.state else frame.apply(forecast_in_memory)
+    if options.state:
+        frame = frame.apply(forecast_in_state, stateful=True)
+    else:
+        peer = import_module(options.peer)
+        frame = frame.apply(peer.answers, expand=True) if hasattr(peer, "answers") else frame.apply(peer.answer)
     frame.to_topic(app.topic(options.target, value_serializer="bytes"))
     tune_collector()
     app.run()

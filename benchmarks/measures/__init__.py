@@ -1,0 +1,1 @@
+"""The measures. Each takes the `Bench`, runs its contenders in turn, and adds figures to the results."""
