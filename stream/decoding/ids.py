@@ -14,13 +14,16 @@ _Text = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_CHARACTERS)]
 Key = _Text | Annotated[int, Meta(ge=-(2**63))]
 KEY_RULE = Rule(f"a whole number or 1 to {MAX_KEY_CHARACTERS} characters", "bad_key")
 EventId = str | int | None
+EventIds = list[EventId] | Ints
 
 _NO_ID = -(2**63)
 _SIGN = np.int64(_NO_ID)
 
 
-def hash_ids(ids: list[EventId]) -> Ints:
+def hash_ids(ids: EventIds) -> Ints:
     """0 for no id. A whole number and its text hash alike, and numbers of one sign keep their order."""
+    if isinstance(ids, np.ndarray):
+        return ids ^ _SIGN
     kinds = set(map(type, ids))
     if kinds <= {type(None)}:
         return np.zeros(len(ids), np.int64)

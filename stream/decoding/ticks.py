@@ -1,7 +1,6 @@
 """Trades and quotes, as columns."""
 
 from dataclasses import dataclass, field
-from itertools import compress
 from math import isnan, nan
 from typing import Annotated, Any
 
@@ -9,8 +8,10 @@ import msgspec
 import numpy as np
 
 from state.arrays import Floats, Floats2, Ints
+from stream.blocks import Same, python_values, taken
+from stream.decoding.columns import ColumnReader, Typed
 from stream.decoding.events import Fields, Rule
-from stream.decoding.ids import KEY_RULE, EventId, Key, hash_ids
+from stream.decoding.ids import KEY_RULE, EventIds, Key, hash_ids
 from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
 from stream.decoding.times import TimeReader
@@ -61,7 +62,7 @@ class Ticks:
     index: Ints
     """Its place in that record."""
     symbol: list[str]
-    event_id: list[EventId]
+    event_id: EventIds
     id_hash: Ints
     ts_us: Ints
     price: Floats
@@ -78,18 +79,24 @@ class Ticks:
         return len(self.symbol)
 
 
+_Fields = tuple[Ints, Ints, list[str], EventIds, Any, Floats2]
+"""Record, place in it, symbol, id, time as it was given, and a line for each number."""
+
+
 class TickDecoder:
     def __init__(self, settings: InputSettings, signals: bool = False) -> None:
-        self._events = event_decoder(SignalledTick if signals else Tick, _RULES, settings)
+        shape = SignalledTick if signals else Tick
+        self._events = event_decoder(shape, _RULES, settings)
         self._names = (SIGNALLED_TICK_FIELDS if signals else TICK_FIELDS).numbers
+        self._columns = ColumnReader(shape, {"ts", "id", *self._names}, settings)
         self._times = TimeReader(settings)
 
     def decode(self, records: Records, outputs: Outputs) -> Ticks:
         """The ticks that can be right, in order. The others are rejected into `outputs`."""
-        events = self._events.decode(records, outputs)
-        ticks, record, index = events.structs, events.record, events.index
-        ts_us, bad_times = self._times.column([tick.ts for tick in ticks])
-        numbers = self._numbers(ticks)
+        typed = self._columns.read(records)
+        fields = self._from_columns(typed, len(records)) if typed else self._from_json(records, outputs)
+        record, index, symbols, ids, times, numbers = fields
+        ts_us, bad_times = self._times.column(times)
         unpriced = np.isnan(np.fmax(numbers[0], numbers[1] + numbers[2]))
         if bad_times or np.count_nonzero(unpriced):
             problem = "missing_field", "a tick needs a number in `price`, or in both `bid` and `ask`"
@@ -97,15 +104,26 @@ class TickDecoder:
             problems |= {place: ("bad_time", detail) for place, detail in bad_times.items()}
             for place, problem in problems.items():
                 outputs.reject(records, int(record[place]), int(index[place]), *problem)
-            good = np.ones(len(ticks), np.bool_)
-            good[list(problems)] = False
-            ticks, record, index, ts_us = list(compress(ticks, good)), record[good], index[good], ts_us[good]
-            numbers = np.ascontiguousarray(numbers[:, good])
-        ids: list[EventId] = [tick.id for tick in ticks]
-        return Ticks(record, index, [f"{tick.symbol}" for tick in ticks], ids, hash_ids(ids), ts_us, *numbers)
+            good = np.delete(np.arange(len(record)), list(problems))
+            record, index, symbols, ids, ts_us = (taken(each, good) for each in (record, index, symbols, ids, ts_us))
+            numbers = numbers.take(good, axis=1)
+        return Ticks(record, index, symbols, ids, hash_ids(ids), ts_us, *numbers)
 
-    def _numbers(self, ticks: list[Any]) -> Floats2:
-        """A line for each name. Spelled out, since Python reads a named attribute twice as fast as `attrgetter`."""
+    def _from_columns(self, typed: dict[str, Typed], count: int) -> _Fields:
+        def plain(column: Typed) -> Any:
+            return column if isinstance(column, np.ndarray) else list(python_values(column, count))
+
+        numbers = np.empty((len(self._names), count))
+        for line, column in zip(numbers, map(typed.__getitem__, self._names), strict=True):
+            line[:] = column.value if isinstance(column, Same) else plain(column)
+        coded: Any = typed["symbol"]
+        symbols = np.array(list(map(str, coded.values)), object)[coded.codes].tolist()
+        return np.arange(count), np.zeros(count, np.int64), symbols, plain(typed["id"]), plain(typed["ts"]), numbers
+
+    def _from_json(self, records: Records, outputs: Outputs) -> _Fields:
+        events = self._events.decode(records, outputs)
+        ticks: list[Any] = events.structs
+        # Spelled out, since Python reads a named attribute twice as fast as `attrgetter` does.
         cells = [tick.price for tick in ticks] + [tick.bid for tick in ticks] + [tick.ask for tick in ticks]
         cells += [tick.size for tick in ticks]
         cells += [tick.bid_size for tick in ticks]
@@ -113,15 +131,18 @@ class TickDecoder:
         cells += [tick.split for tick in ticks]
         if "signal" in self._names:
             cells += [tick.signal for tick in ticks]
-        return np.fromiter(cells, np.float64, len(cells)).reshape(len(self._names), -1)
+        numbers = np.fromiter(cells, np.float64, len(cells)).reshape(len(self._names), -1)
+        symbols, ids = [f"{tick.symbol}" for tick in ticks], [tick.id for tick in ticks]
+        return events.record, events.index, symbols, ids, [tick.ts for tick in ticks], numbers
 
     def understand(self, records: Records, outputs: Outputs) -> list[dict[str, Any]]:
         """Each tick as plain JSON values, without the fields that it lacks."""
         ticks = self.decode(records, outputs)
         numbers = {name: getattr(ticks, name).tolist() for name in self._names}
+        ids = list(python_values(ticks.event_id, len(ticks)))
         return [
             {"ts_us": int(ticks.ts_us[tick]), "symbol": ticks.symbol[tick]}
             | {name: values[tick] for name, values in numbers.items() if not isnan(values[tick])}
-            | ({} if ticks.event_id[tick] is None else {"id": ticks.event_id[tick]})
+            | ({} if ids[tick] is None else {"id": ids[tick]})
             for tick in range(len(ticks))
         ]

@@ -64,13 +64,15 @@ CONFIGS = [
 ]
 
 
-def table(random):
-    choices = {"a": NUMBERS, "b": NUMBERS + WORDS, "y": NUMBERS, "w": NUMBERS, "k": WORDS, "id": WORDS, "ts": TIMES}
+ROW_CELLS = {"a": NUMBERS, "b": NUMBERS + WORDS, "y": NUMBERS, "w": NUMBERS, "k": WORDS, "id": WORDS, "ts": TIMES}
+
+
+def table(random, choices=ROW_CELLS, optional=("id", "ts")):
     columns = []
     for name, usual in choices.items():
         among = AWKWARD + WORDS + NUMBERS if random.random() < 0.15 else usual
         kind, cells = among[random.integers(len(among))]
-        if name not in ("id", "ts") or random.random() < 0.6:
+        if name not in optional or random.random() < 0.6:
             columns.append(polars.Series(name, [cells[at] for at in random.integers(len(cells), size=ROWS)], kind))
     return polars.DataFrame(columns)
 
@@ -97,6 +99,32 @@ def test_typed_columns_equal_json(tmp_path, monkeypatch, seed):
         as_json = replace(records, values=list(records.values))
         assert results(definition, [records[:7], records[7:]]) == results(definition, [as_json]), frame
     assert sum(map(bool, typed)) >= 25
+
+
+PRICES = [
+    (polars.Float64, [100.0, 100.1, 99.9]),
+    (polars.Float64, [100.0, 100.2, None, nan]),
+    (polars.Float32, [100.1, 99.5]),
+    (polars.Int64, [100, 101]),
+]
+IDS = [(polars.Int64, list(range(-30, 30))), (polars.Float64, [1.0, 2.0, None]), *WORDS]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("forecast", {"horizon": 2}), ("forecast", {"horizon": [1, "5s"]}), ("risk", {"bar": "1s"})]
+)
+def test_typed_ticks_equal_json(tmp_path, monkeypatch, kind, settings):
+    definition, random = Definition.of(kind, settings), np.random.default_rng(len(str(settings)))
+    choices = {"symbol": WORDS[1::3], "id": IDS, "ts": TIMES, "size": NUMBERS, "price": PRICES, "bid": PRICES}
+    read, typed = ColumnReader.read, []
+    monkeypatch.setattr(ColumnReader, "read", lambda *given: typed.append(read(*given)) or typed[-1])
+    for _ in range(60):
+        frame = table(random, choices | {"ask": PRICES}, optional=("id", "size", "bid"))
+        frame.write_parquet(tmp_path / "t.parquet")
+        [records] = read_records([tmp_path / "t.parquet"], definition, as_written=True)
+        as_json = replace(records, values=list(records.values))
+        assert results(definition, [records[:7], records[7:]]) == results(definition, [as_json]), frame
+    assert sum(map(bool, typed)) >= 20
 
 
 def test_a_row_too_long_for_a_record_is_not_read_by_column():

@@ -1,6 +1,7 @@
 """Decodes ticks, hands them to the forecaster, and turns its arrays into messages."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -10,12 +11,11 @@ import numpy as np
 from learners.market.forecaster import Batch, Forecaster
 from learners.market.samples import DUPLICATE, VERDICTS, TickColumns
 from learners.market.settings import ForecastSettings
-from state.arrays import AnyArray
-from stream.blocks import Block, Coded, Column, Numbered, Same
+from state.arrays import AnyArray, Ints
+from stream.blocks import Block, Coded, Column, Numbered, Same, taken
 from stream.decoding.events import Fields
-from stream.decoding.ids import EventId
 from stream.decoding.settings import InputSettings
-from stream.decoding.ticks import TICK_FIELDS, TickDecoder
+from stream.decoding.ticks import TICK_FIELDS, TickDecoder, Ticks
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
 from stream.pipelines.forecast.names import Names
@@ -24,6 +24,7 @@ from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
 _COLUMNS = attrgetter(*TickColumns._fields)
 _SPAN = 4096  # Ticks that go through the stages together: few enough that their arrays stay in the CPU's cache.
+_DECODED = 4 * _SPAN
 _SUMMARY_KEYS = 100
 _READINGS = {
     "recent_rmse": ("forecast_rmse", "Root mean square error of recent forecasts."),
@@ -52,31 +53,34 @@ class ForecastPipeline:
 
     def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
         earlier = len(outputs.rejected)
-        for start in range(0, len(records), _SPAN):
-            self._process(records[start : start + _SPAN] if len(records) > _SPAN else records, outputs, catch_up)
-        self._hygiene.count_rejections(outputs.rejected[earlier:])
+        for first, end in _even_spans(len(records), _DECODED):
+            some = records[first:end] if len(records) > _DECODED else records
+            ticks = self._decoder.decode(some, outputs)
+            for start, stop in _even_spans(len(ticks), _SPAN):
+                for fitting, rows in self._keys.admit_in_spans(ticks.symbol[start:stop]):
+                    self._learn(
+                        some, ticks, slice(start + fitting.start, start + fitting.stop), rows, outputs, catch_up
+                    )
+        if len(outputs.rejected) > earlier:
+            self._hygiene.count_rejections(outputs.rejected[earlier:])
 
-    def _process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
-        ticks = self._decoder.decode(records, outputs)
-        for span, rows in self._keys.admit_in_spans(ticks.symbol):
-            columns = TickColumns(*_COLUMNS(ticks)).part(span)
-            self._names.name_new(rows, columns.ts_us)
-            batch, verdicts = self.forecaster.run(rows, columns, ticks.split[span])
-            rejected = (verdicts >= DUPLICATE).nonzero()[0].tolist()
-            for place in rejected:
-                tick = span.start + place
-                outputs.reject(records, int(ticks.record[tick]), int(ticks.index[tick]), *REJECTIONS[verdicts[place]])
-            outputs.accepted += len(rows) - len(rejected)
-            event_ids = ticks.event_id[span]
-            if rejected:
-                event_ids = list(map(event_ids.__getitem__, batch.samples["tick"].tolist()))
-            self._publish(batch, event_ids if self._per_tick else None, outputs, catch_up)
-            outputs.causes.append((records, ticks.record[span][batch.samples["tick"]].repeat(len(batch.answers))))
+    def _learn(self, records: Records, ticks: Ticks, span: slice, rows: Ints, outputs: Outputs, catch_up: bool) -> None:
+        columns = TickColumns(*_COLUMNS(ticks)).part(span)
+        self._names.name_new(rows, columns.ts_us)
+        batch, verdicts = self.forecaster.run(rows, columns, ticks.split[span])
+        rejected = (verdicts >= DUPLICATE).nonzero()[0].tolist()
+        for place in rejected:
+            tick = span.start + place
+            outputs.reject(records, int(ticks.record[tick]), int(ticks.index[tick]), *REJECTIONS[verdicts[place]])
+        outputs.accepted += len(rows) - len(rejected)
+        event_ids = taken(ticks.event_id[span], batch.samples["tick"]) if rejected else ticks.event_id[span]
+        self._publish(batch, event_ids if self._per_tick else Same(None), outputs, catch_up)
+        outputs.causes.append((records, ticks.record[span][batch.samples["tick"]].repeat(len(batch.answers))))
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
-        self._publish(self.forecaster.advance(clock.ts_us, clock.final), None, outputs, catch_up)
+        self._publish(self.forecaster.advance(clock.ts_us, clock.final), Same(None), outputs, catch_up)
 
-    def _publish(self, batch: Batch, event_ids: list[EventId] | None, outputs: Outputs, catch_up: bool) -> None:
+    def _publish(self, batch: Batch, event_ids: Column, outputs: Outputs, catch_up: bool) -> None:
         if len(batch.samples):
             outputs.blocks.append(self._block(batch, event_ids, catch_up))
             if not self._per_tick:
@@ -95,16 +99,15 @@ class ForecastPipeline:
             if isinstance(record, Alarm):
                 outputs.alarms[record.watching] += 1
 
-    def _block(self, batch: Batch, event_ids: list[EventId] | None, catch_up: bool) -> Block:
+    def _block(self, batch: Batch, ids: Column, catch_up: bool) -> Block:
         """Each sample's horizons follow each other."""
         samples, names = batch.samples, [horizon.name for horizon in self.forecaster.horizons]
         symbols, prefixes = self._names.columns(samples["row"], names)
         horizon: Column = Same(names[0])
-        ids: Column = event_ids or Same(None)
         answers: Iterable[AnyArray] = batch.answers[0]
         if len(names) > 1:
             lines, places = np.divmod(np.arange(len(samples) * len(names)), len(names))
-            samples, horizon, ids = samples[lines], Coded(places, names), Coded(lines, event_ids) if event_ids else ids
+            samples, horizon, ids = samples[lines], Coded(places, names), taken(ids, lines)
             answers = [np.column_stack(field).ravel() for field in zip(*batch.answers, strict=True)]
         heading = Numbered(prefixes, samples["serial"]), samples["ts_us"], symbols, horizon
         flags = Coded(samples["verdict"], VERDICTS), samples["after_gap"] > 0
@@ -178,3 +181,8 @@ class ForecastPipeline:
         pipeline = cls(msgspec.structs.replace(settings, input=InputSettings()))
         pipeline.process(Records.of([b'{"ts":1700000000,"symbol":"X","price":1,"id":1}']), Outputs(), False)
         pipeline.advance(Clock(0), Outputs(), False)
+
+
+def _even_spans(count: int, longest: int) -> Iterable[tuple[int, int]]:
+    parts = max(1, -(-count // longest))
+    return pairwise([count * part // parts for part in range(parts + 1)])
