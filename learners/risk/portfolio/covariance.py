@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from learners.jit import kernel
 from learners.risk.portfolio.settings import PortfolioSettings
 from state.arrays import AnyArray, ArrayType, Floats, Floats2, Ints
 from state.table import Table
@@ -22,9 +23,11 @@ _PRIOR_BARS = 10  # How firmly a newcomer is taken to follow the market as the o
 _LARGEST_COMMON_SHARE = 0.995  # Leaves every symbol variance of its own, which makes the matrix positive definite.
 _NEWEST_BARS = 4  # Join each refit's search directions, so that a new factor is found at once.
 
+_Scores = Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
+
 
 class _Rows(NamedTuple):
-    scores: Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
+    scores: _Scores
     loadings: Floats2
     volatility: Floats
     observed: Ints
@@ -69,18 +72,7 @@ class Correlations:
 
     def learn(self, bar: int, rows: Ints, returns: Floats, volatility: Floats) -> None:
         """Record bar number `bar`. Each return is measured against the volatility that was forecast for it."""
-        state = self._block.arrays
-        for row in rows[state.next_bar[rows] < bar].tolist():
-            away = np.arange(max(state.next_bar[row], bar - self._window), bar)
-            state.scores[row, away % self._window] = 0
-        forecast = state.volatility[rows]
-        seen = np.isfinite(returns) & (forecast > 0)
-        scores = np.divide(returns, forecast, out=np.zeros(len(rows)), where=seen)
-        scores[seen & (np.abs(scores) < _UNCHANGED)] = _UNCHANGED
-        state.scores[rows, bar % self._window] = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
-        state.observed[rows] += seen
-        state.next_bar[rows] = bar + 1
-        state.volatility[rows] = np.where(np.isfinite(volatility), volatility, 0)
+        _record(self._block.arrays, bar, rows, returns, volatility)
 
     def observed(self, rows: Ints) -> Ints:
         return self._block.arrays.observed[rows]
@@ -91,10 +83,10 @@ class Correlations:
     def panel(self, bar: int, rows: Ints) -> Panel:
         """Missed bars are filled from the market. Left at zero, they would make a newcomer look like a hedge."""
         filled = min(bar + 1, self._window)
-        scores = self._block.arrays.scores[rows, :filled]
-        missed = scores == 0
-        gappy = np.flatnonzero(missed.any(axis=1))
-        gaps = missed[gappy].astype(np.float32)
+        scores, missed = np.empty((len(rows), filled), np.float32), np.empty(len(rows), np.int64)
+        _gather(self._block.arrays.scores, rows, scores, missed)
+        gappy = np.flatnonzero(missed)
+        gaps = (scores[gappy] == 0).astype(np.float32)
         present = len(rows) - gaps.sum(axis=0)
         ages = (bar - np.arange(filled)) % self._window
         weights = (0.5 ** (ages / self._settings.correlation_half_life) * (present > 0)).astype(np.float32)
@@ -140,6 +132,31 @@ class Correlations:
         common = np.einsum("ij,ij->i", loadings, loadings)
         loadings /= np.sqrt(np.maximum(common / _LARGEST_COMMON_SHARE, 1))[:, None]
         self._block.arrays.loadings[rows] = loadings
+
+
+@kernel
+def _record(state: _Rows, bar: int, rows: Ints, returns: Floats, volatility: Floats) -> None:
+    window = state.scores.shape[1]
+    for place, row in enumerate(rows):
+        for away in range(max(state.next_bar[row], bar - window), bar):
+            state.scores[row, away % window] = 0
+        score = 0.0
+        if math.isfinite(returns[place]) and state.volatility[row] > 0:
+            score = min(max(returns[place] / state.volatility[row], -_LARGEST_SCORE), _LARGEST_SCORE)
+            score = _UNCHANGED if abs(score) < _UNCHANGED else score
+            state.observed[row] += 1
+        state.scores[row, bar % window], state.next_bar[row] = score, bar + 1
+        state.volatility[row] = volatility[place] if math.isfinite(volatility[place]) else 0.0
+
+
+@kernel
+def _gather(ring: _Scores, rows: Ints, scores: _Scores, missed: Ints) -> None:
+    for place, row in enumerate(rows):
+        source, line, count = ring[row], scores[place], 0
+        for bar in range(len(line)):
+            line[bar] = source[bar]
+            count += source[bar] == 0
+        missed[place] = count
 
 
 def factor_strengths(panel: Panel) -> Floats:
