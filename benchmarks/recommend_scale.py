@@ -1,11 +1,13 @@
 """The recommender at size: `python -m benchmarks.recommend_scale [USERS] [ITEMS]`. Linux reports the memory."""
 
+import gc
 import resource
 import sys
 import time
 
 import numpy as np
 
+from stream.allocation import batch_allocation
 from stream.records import Records
 from stream.settings import Definition
 from stream.task import Task
@@ -15,9 +17,11 @@ BATCH = 10_000
 REQUEST = b'{"ts":%d,"user":%d,"action":"request"}'
 
 
+@batch_allocation()  # As in the service and in replay.
 def main(users: int = 1_000_000, items: int = 100_000) -> None:
     random, task, total = np.random.default_rng(0), Task(Definition.of("recommend", {})), users * EVENTS_PER_USER
     task.pipeline.warm_up(task.definition.settings())
+    gc.freeze()
     spent_s = 0.0
     for start in range(0, total, BATCH):
         serial = np.arange(start, start + BATCH)

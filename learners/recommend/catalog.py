@@ -77,7 +77,13 @@ class Catalog:
 
 
 @helper
+def place_of(handle: int) -> int:
+    """The row that a handle was made for, whoever has it now."""
+    return handle & (MAX_ROWS - 1)
+
+
+@helper
 def row_of(roster: Roster, handle: int) -> int:
     """The row that a handle refers to, or -1 if it is 0 or that row has since been evicted or erased."""
-    row = handle & (MAX_ROWS - 1)
+    row = place_of(handle)
     return row if handle != 0 and row < len(roster.handle) and roster.handle[row] == handle else -1

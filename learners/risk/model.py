@@ -69,7 +69,8 @@ class RiskModel:
     ) -> tuple[list[ClosedBar], Ints]:
         """The bars that these ticks close, and a verdict on each tick."""
         samples, verdicts = self.gate.run(rows, ticks, split)
-        arrivals, closed = Arrivals(samples, ticks.price, ticks.size, signal, verdicts), []
+        arrivals = Arrivals(samples, ticks.price, ticks.size, signal, verdicts)
+        closed: list[ClosedBar] = []
         place, due, tick = self.bars.fill(arrivals, 0)
         while due != NO_BAR:
             closed.append(self._close(due)._replace(tick=max(tick, closed[-1].tick if closed else 0)))

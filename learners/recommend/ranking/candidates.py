@@ -3,10 +3,12 @@
 import numpy as np
 
 from learners.jit import helper
-from learners.recommend.catalog import Roster, row_of
+from learners.prefetch import fetch
+from learners.recommend.catalog import Roster, place_of, row_of
 from learners.recommend.ranking.layout import (
     AFTER,
     AGREEMENT,
+    BARRED,
     BEFORE,
     COUNTS,
     FACTORS,
@@ -16,6 +18,7 @@ from learners.recommend.ranking.layout import (
     NEAR_HISTORY,
     NEXT,
     REPEAT,
+    SEEN,
     SPEEDS,
     TOP,
     Handles,
@@ -24,11 +27,12 @@ from learners.recommend.ranking.layout import (
     Model,
     Scopes,
     Slate,
+    is_marked,
 )
 from learners.recommend.ranking.trending import LEADERS
+from state.arrays import Ints
 from state.table import ABSENT
 
-BARRED, SEEN = -1, -2
 SOURCES = 12
 """How many of the user's latest items lend their neighbours."""
 PER_FOLLOW = 5
@@ -40,7 +44,7 @@ _SHRINK = 3.0
 
 @helper
 def bar(slate: Slate, row: int, why: int) -> None:
-    slate.mark[row], slate.slot[row] = slate.tick[0], why
+    slate.mark[row] = slate.base[0] + why
 
 
 @helper
@@ -48,18 +52,18 @@ def offer(items: Items, slate: Slate, row: int, admit: bool) -> int:
     """The item's slot, or a negative number if it has none. With `admit` it gets one, unless it may not be shown."""
     if row < 0:
         return BARRED
-    marked = slate.mark[row] == slate.tick[0]
-    if marked and slate.slot[row] != SEEN:
-        return int(slate.slot[row])
+    had = int(slate.mark[row] - slate.base[0])
+    if had > SEEN:
+        return had
     if not admit or items.withdrawn[row]:
         return BARRED
     slot = int(slate.size[0])
     slate.size[0] += 1
-    slate.mark[row], slate.slot[row] = slate.tick[0], slot
+    slate.mark[row] = slate.base[0] + slot
     slate.row[slot], slate.because[slot], slate.support[slot] = row, ABSENT, 0
     for signal in range(FACTORS):
         slate.signals[signal, slot] = 0
-    slate.signals[REPEAT, slot] = marked
+    slate.signals[REPEAT, slot] = had == SEEN
     return slot
 
 
@@ -114,6 +118,8 @@ def offer_neighbours(items: Items, roster: Roster, slate: Slate, recents: int, a
     for lag in range(min(recents, SOURCES)):
         source, weight = slate.recent[lag], slate.recent_weight[lag]
         opening = admit and lag < _OPEN_SOURCES
+        if lag + 1 < recents:
+            fetch((items.links, items.totals, items.neighbours), slate.recent[lag + 1])
         for handle in items.links[source]:
             slot = offer(items, slate, row_of(roster, handle), opening)
             if slot >= 0 and signals[LINKS, slot] == 0:
@@ -121,9 +127,7 @@ def offer_neighbours(items: Items, roster: Roster, slate: Slate, recents: int, a
         counts, totals, first = items.counts[source], items.totals[source], COUNTS if lag else 0
         per_next, per_after = weight / (totals[NEXT] + _SHRINK), weight / (totals[AFTER] + _SHRINK)
         per_before, per_lately = weight / (totals[BEFORE] + _SHRINK), weight / (totals[LATELY] + _SHRINK)
-        for place in range(items.neighbours.shape[1]):
-            if items.neighbours[source, place] == 0:
-                break
+        for place in slate.places[: _shortlist(items.neighbours[source], roster, slate, opening)]:
             slot = offer(items, slate, row_of(roster, items.neighbours[source, place]), opening)
             if slot < 0:
                 continue
@@ -137,6 +141,21 @@ def offer_neighbours(items: Items, roster: Roster, slate: Slate, recents: int, a
             if decay * (after + before) > slate.support[slot]:
                 slate.because[slot], slate.support[slot] = source, decay * (after + before)
         decay *= _LAG_DECAY
+
+
+@helper
+def _shortlist(neighbours: Ints, roster: Roster, slate: Slate, opening: bool) -> int:
+    """Put the places that may get a slot in `slate.places`. With no branch on a mark, the reads of them overlap."""
+    count = 0
+    for place in range(len(neighbours)):
+        if neighbours[place] == 0:
+            break
+        row = min(place_of(neighbours[place]), len(slate.mark) - 1)
+        slate.places[count] = place
+        count += opening or is_marked(slate, row)
+        if opening:
+            fetch((roster.handle, slate.mark), row)
+    return count
 
 
 @helper

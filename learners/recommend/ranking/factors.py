@@ -9,8 +9,10 @@ import math
 import numpy as np
 
 from learners.jit import helper
-from learners.recommend.catalog import Roster, row_of
-from learners.recommend.ranking.layout import Items, Scopes, Singles, Slate, Users, draw
+from learners.prefetch import fetch
+from learners.recommend.catalog import Roster, place_of, row_of
+from learners.recommend.ranking.dot import dot
+from learners.recommend.ranking.layout import Items, Scopes, Singles, Slate, Users, draw, is_marked
 
 SAMPLE = 2048
 NEGATIVES = 20
@@ -22,19 +24,6 @@ _USER_RATE = 0.5
 _SHRINK = 0.003
 _MAX_ITEM_STEPS, _MAX_USER_STEPS = 200.0, 20.0
 _START_LENGTH = 0.5
-
-
-@helper
-def dot(left: Singles, right: Singles) -> float:
-    """Four running sums, in a fixed order. Lengths are multiples of 4."""
-    a = b = c = d = np.float32(0)
-    for quarter in range(len(left) // 4):
-        at = 4 * quarter
-        a += left[at] * right[at]
-        b += left[at + 1] * right[at + 1]
-        c += left[at + 2] * right[at + 2]
-        d += left[at + 3] * right[at + 3]
-    return float((a + b) + (c + d))
 
 
 @helper
@@ -77,9 +66,12 @@ def learn_factors(
     _mix(whole, 0.0, slate.tastes[OWN], 1.0)
     _mix(whole, 1.0, slate.tastes[OF_RECENT], 1.0)
     slate.drawn[0], drawn = item, 1
-    for _ in range(NEGATIVES):
-        other = row_of(roster, scopes.sample[scope, int(draw(scopes, scope) * min(scopes.sampled[scope], SAMPLE))])
-        if other >= 0 and other != item and slate.mark[other] != slate.tick[0]:
+    for at in range(1, 1 + NEGATIVES):
+        slate.drawn[at] = scopes.sample[scope, int(draw(scopes, scope) * min(scopes.sampled[scope], SAMPLE))]
+        fetch((roster.handle, slate.mark, items.factors, items.steps), place_of(slate.drawn[at]))
+    for at in range(1, 1 + NEGATIVES):
+        other = row_of(roster, slate.drawn[at])
+        if other >= 0 and other != item and not is_marked(slate, other):
             slate.drawn[drawn] = other
             drawn += 1
     total = 0.0

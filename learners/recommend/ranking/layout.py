@@ -57,6 +57,9 @@ WIDTH = len(SIGNALS)
 STRANGER, RETURNING, STARTING, IN_SESSION = range(4)
 SITUATIONS = 4
 
+# In place of a slot on the slate.
+BARRED, SEEN = -1, -2
+
 
 class Users(NamedTuple):
     last_us: Ints
@@ -130,12 +133,11 @@ class Model(NamedTuple):
 
 
 class Slate(NamedTuple):
-    """Not state. `mark` and `slot` are by item row, and hold only where the mark equals `tick[0]`."""
+    """Not state. `mark` is by item row: `base[0]` plus the item's slot, BARRED or SEEN. Lower marks are out of date."""
 
-    tick: Ints
+    base: Ints
     size: Ints
     mark: Ints
-    slot: Ints
     row: Ints
     signals: Singles2
     logit: Singles
@@ -144,6 +146,7 @@ class Slate(NamedTuple):
     because: Ints
     support: Singles
     best: Ints
+    places: Ints
     recent: Ints
     recent_weight: Floats
     trend_rank: Ints
@@ -151,6 +154,16 @@ class Slate(NamedTuple):
     drawn: Ints
     vectors: Floats2
     triangle: Floats2
+
+
+@helper
+def clear_marks(slate: Slate) -> None:
+    slate.base[0] += len(slate.row) - SEEN
+
+
+@helper
+def is_marked(slate: Slate, row: int) -> bool:
+    return bool(slate.mark[row] >= slate.base[0] + SEEN)
 
 
 @helper

@@ -30,6 +30,7 @@ from learners.recommend.ranking.layout import (
 )
 from learners.recommend.ranking.trending import LEADERS
 from learners.recommend.ranking.walk import Asks, Ranked, walk
+from learners.recommend.tally import tally
 from state.arrays import Bools, Floats, Floats2, Ints
 from state.columns import Lists
 from state.table import ABSENT
@@ -174,16 +175,15 @@ def _best(rows: Ints, scores: Floats, count: int) -> tuple[Ints, Floats]:
 
 def _reserve(lists: Lists, rows: Ints, each: int, limit: int) -> None:
     if len(rows):
-        distinct, times = np.unique(rows, return_counts=True)
+        distinct, times = tally(rows)
         lists.reserve(distinct, np.minimum(lists.length[distinct] + each * times, limit))
 
 
 def _slate(items: int, slots: int, factors: int) -> Slate:
     return Slate(
-        tick=np.zeros(1, np.int64),
+        base=np.zeros(1, np.int64),
         size=np.zeros(1, np.int64),
         mark=np.zeros(items, np.int64),
-        slot=np.zeros(items, np.int64),
         row=np.zeros(slots, np.int64),
         signals=np.zeros((WIDTH, slots), np.float32),
         logit=np.zeros(slots, np.float32),
@@ -192,6 +192,7 @@ def _slate(items: int, slots: int, factors: int) -> Slate:
         because=np.zeros(slots, np.int64),
         support=np.zeros(slots, np.float32),
         best=np.zeros(slots, np.int64),
+        places=np.zeros(slots, np.int64),
         recent=np.zeros(RECENT, np.int64),
         recent_weight=np.zeros(RECENT),
         trend_rank=np.zeros(SPEEDS, np.int64),

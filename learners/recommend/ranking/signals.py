@@ -3,7 +3,8 @@
 import numpy as np
 
 from learners.jit import helper
-from learners.recommend.ranking.factors import dot
+from learners.prefetch import fetch
+from learners.recommend.ranking.dot import dot
 from learners.recommend.ranking.layout import (
     AGE_GAP,
     AGREEMENT,
@@ -20,6 +21,7 @@ from learners.recommend.ranking.layout import (
 from learners.recommend.ranking.trending import RATES_PER_US, best_speed
 
 _COMPARED = 4
+_AHEAD = 16
 
 
 @helper
@@ -30,7 +32,9 @@ def describe(items: Items, scopes: Scopes, slate: Slate, scope: int, recents: in
         popularity += max(items.level[slate.recent[lag], SPEEDS - 1], 0.0) / compared
         born += items.born[slate.recent[lag]] / compared
     for slot in range(size):
-        row = slate.row[slot]
+        row, coming = slate.row[slot], slate.row[min(slot + _AHEAD, size - 1)]
+        fetch((items.level, items.born, items.factors), coming)
+        fetch((items.level,), coming + 1)  # A row's levels mostly end in the cache line where the next row's begin.
         for speed in range(SPEEDS):
             signals[TREND + speed, slot] = max(items.level[row, speed] - now_us * RATES_PER_US[speed], -30.0)
         for taste in range(3):

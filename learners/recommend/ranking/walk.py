@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from learners.jit import helper, kernel
+from learners.prefetch import fetch
 from learners.recommend.catalog import FOLLOW, LINK, REQUEST, TOUCH, UNFOLLOW, UNLINK, WITHDRAW, Interactions
 from learners.recommend.ranking.blend import learn_blend, score, select
 from learners.recommend.ranking.candidates import (
-    BARRED,
     bar,
     bar_history,
     fill_from_shelf,
@@ -16,7 +16,17 @@ from learners.recommend.ranking.candidates import (
     offer_trending,
 )
 from learners.recommend.ranking.factors import find_tastes, learn_factors
-from learners.recommend.ranking.layout import IN_SESSION, RETURNING, STARTING, STRANGER, TOP, Model, Slate
+from learners.recommend.ranking.layout import (
+    BARRED,
+    IN_SESSION,
+    RETURNING,
+    STARTING,
+    STRANGER,
+    TOP,
+    Model,
+    Slate,
+    clear_marks,
+)
 from learners.recommend.ranking.members import find_recent, find_visit, introduce, remember, set_edge, set_withdrawn
 from learners.recommend.ranking.neighbours import pair_with_recent
 from learners.recommend.ranking.signals import describe
@@ -66,6 +76,8 @@ def walk(model: Model, slate: Slate, events: Interactions, asks: Asks, out: Rank
         if scope == ABSENT:
             out.fallback[event] = asks.length[event] > 0
             continue
+        if kind == TOUCH:
+            fetch(model.items, item)
         place = find_visit(model.histories, user, model.item_roster.handle[item]) if kind == TOUCH else -1
         scored = kind == TOUCH and events.weight[event] > 0 and (place < 0 or model.repeats)
         # A loop, so that the code that builds a list is compiled once.
@@ -99,7 +111,7 @@ def walk(model: Model, slate: Slate, events: Interactions, asks: Asks, out: Rank
 def _build(model: Model, slate: Slate, events: Interactions, asks: Asks, event: int, length: int, serving: bool) -> int:
     """Fill the slate with scored candidates, and give the user's situation."""
     items, roster, scope, user = model.items, model.item_roster, events.scope[event], events.user[event]
-    slate.tick[0] += 1
+    clear_marks(slate)
     slate.size[0] = recents = 0
     if user != ABSENT:
         bar_history(model.histories, roster, slate, user, model.repeats)
@@ -187,7 +199,7 @@ def _learn_touch(model: Model, slate: Slate, events: Interactions, event: int, p
         pair_with_recent(items, roster, slate, recents, item, taught)
         set_edge(items.fans[item], items.fans.shape[1], model.user_roster, model.user_roster.handle[user], True)
     if weight != 0:
-        slate.tick[0] += 1
+        clear_marks(slate)
         bar_history(model.histories, roster, slate, user, False)
         find_tastes(users, items, slate, user, recents)
         learn_factors(users, items, scopes, roster, slate, user, item, taught)

@@ -32,6 +32,7 @@ from learners.recommend.ratings.neighbours import (
     remember,
 )
 from learners.recommend.ratings.scale import Scales, as_rating, learn_scale
+from learners.recommend.tally import tally
 from state.arrays import Bools, Floats, Floats2, Floats3, Ints
 from state.columns import Lists
 from state.table import ABSENT
@@ -192,10 +193,10 @@ class Rater:
 
     def _reserve(self, users: Ints, items: Ints) -> None:
         work = self._work
-        users, ratings = np.unique(users, return_counts=True)
+        users, ratings = tally(users)
         self._users.reserve(users, np.full(len(users), len(work.blank)))
         self._histories.reserve(users, np.minimum(self._histories.length[users] + ratings, work.longest_history))
-        items, ratings = np.unique(items, return_counts=True)
+        items, ratings = tally(items)
         self._items.reserve(items, np.full(len(items), len(work.blank)))
         doubled = np.maximum(self._lists.length[items], FIRST_LENGTH) << np.minimum(ratings, 16)
         self._lists.reserve(items, np.minimum(doubled, work.longest_list))
