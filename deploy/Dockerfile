@@ -9,13 +9,14 @@ FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --create-home driftline \
     && install -d -o driftline -g driftline /var/cache/driftline
 COPY --from=build /opt/driftline /opt/driftline
-ENV PATH=/opt/driftline/bin:$PATH DRIFTLINE_CACHE=/var/cache/driftline PYTHONUNBUFFERED=1
+ENV PATH=/opt/driftline/bin:$PATH DRIFTLINE_CACHE=/var/cache/driftline XDG_CACHE_HOME=/tmp/cache PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /home/driftline
 
-# The default models of all four kinds. Numba files machine code by CPU, so another CPU compiles its own at its start.
+# The default models of all four kinds. On x86-64 they are compiled for any CPU with AVX2, not just for the builder's.
 COPY deploy/demo/config.toml /usr/share/driftline/demo.toml
-RUN python -c "from stream.config import load_config; from stream.service.process import compile_kernels; \
+RUN if [ "$(uname -m)" = x86_64 ]; then export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=; fi \
+    && python -c "from stream.config import load_config; from stream.service.process import compile_kernels; \
 compile_kernels(list(load_config('/usr/share/driftline/demo.toml').pipelines.values()))"
 
 EXPOSE 9464

@@ -22,20 +22,6 @@ spec:
         runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        # Numba uses only a cache that it can write to, and the image is read-only here.
-        - name: kernels
-          image: driftline:0.1.0
-          command: [cp, -R, /var/cache/driftline/kernels, /cache/]
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 128Mi}
-          volumeMounts:
-            - {name: cache, mountPath: /cache}
       containers:
         - name: driftline
           image: driftline:0.1.0
@@ -67,9 +53,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/driftline, readOnly: true}
-            - {name: cache, mountPath: /var/cache/driftline}
-            - {name: tmp, mountPath: /tmp}
+            - {name: tmp, mountPath: /tmp}  # Also keeps kernels that the image lacks.
       volumes:
         - {name: config, configMap: {name: driftline}}
-        - {name: cache, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from deploy.demo import feed
+from learners.kernel_cache import PORTABLE_CPU
 from stream.config import load_config, parse_config
 from stream.pipelines import KINDS
 from stream.records import Outputs, Records
@@ -32,7 +33,10 @@ def test_the_kubernetes_config_loads_and_serves_the_probes():
     assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": "metrics"}
     image = (DEPLOY / "Dockerfile").read_text()
     assert f"USER {pod['securityContext']['runAsUser']}:" in image
-    assert re.search(r"DRIFTLINE_CACHE=(\S+)", image)[1] in [mount["mountPath"] for mount in container["volumeMounts"]]
+    mounts = [mount["mountPath"] for mount in container["volumeMounts"]]
+    assert re.search(r"DRIFTLINE_CACHE=(\S+)", image)[1] not in mounts, "it would hide the image's kernels"
+    assert re.search(r"XDG_CACHE_HOME=(\S+)/cache", image)[1] in mounts
+    assert f"NUMBA_CPU_NAME={PORTABLE_CPU} NUMBA_CPU_FEATURES=;" in image
 
 
 def test_compose_keeps_to_loopback_and_its_parts_find_each_other():
