@@ -2,9 +2,12 @@
 
 import shlex
 import shutil
+import subprocess
 import sys
 import time
 import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -12,8 +15,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
+from learners.jit import compile_listeners
 from state.errors import UsageError
-from stream.cli.terminal import compile_notice
+from stream.cli.terminal import compile_notice, say
 from stream.config import parse_config
 from stream.demo import SimulatedMarket, SimulatedShop
 from stream.pipelines.forecast.messages import Alarm, Report
@@ -33,10 +37,50 @@ horizon = 5  # Ticks ahead. A duration such as "2s" also works.
 """
 _STEPS_PER_ROW = 2000
 _PAUSE_S = 0.4
+_COMPILE_SHOP = "from stream.cli.demo import compile_shop; compile_shop()"
 
 
 def show_demo(folder: Path, seed: int) -> None:
-    market, console = SimulatedMarket(seed), Console(highlight=False, markup=False)
+    console = Console(highlight=False, markup=False)
+    with _compiling_shop_meanwhile() as wait_for_shop:
+        config, ticks = _show_forecasts(console, folder, seed)
+        wait_for_shop()
+    _show_recommendations(console, seed)
+    _print_next_steps(config, ticks, shlex.quote(str(folder / "results")))
+
+
+def compile_shop() -> None:
+    task = Task(Definition.of("recommend", {}))
+    task.pipeline.warm_up(task.definition.settings())
+
+
+@contextmanager
+def _compiling_shop_meanwhile() -> Iterator[Callable[[], None]]:
+    """If the market has to be compiled, another core fills the cache for the shop. Should that fail, we compile it."""
+    helpers: list[subprocess.Popen[bytes]] = []
+
+    def start(_kernel: str) -> None:
+        if not helpers:
+            helpers.append(subprocess.Popen([sys.executable, "-P", "-c", _COMPILE_SHOP], stderr=subprocess.DEVNULL))
+
+    def wait() -> None:
+        if helpers and helpers[0].poll() is None:
+            say("Still compiling the recommender.")
+            helpers[0].wait()
+
+    compile_listeners.append(start)
+    try:
+        yield wait
+    finally:
+        compile_listeners.remove(start)
+        for helper in helpers:
+            helper.kill()
+            helper.wait()
+
+
+def _show_forecasts(console: Console, folder: Path, seed: int) -> tuple[str, str]:
+    """Returns the config and the ticks that it leaves, as shell words."""
+    market = SimulatedMarket(seed)
     lines, width = market.lines(), len(market.symbols)
     config = _leave(folder / "config.toml", CONFIG.encode())
     ticks = _leave(folder / f"simulated-{seed}.jsonl", b"\n".join([*lines, b""]))
@@ -78,8 +122,7 @@ def show_demo(folder: Path, seed: int) -> None:
         delay = min(later) // (market.time_us(1) - market.time_us(0))
         console.print(f"The first drift alarm after the change came {delay:,} quotes later.")
     console.print(f"{report.write(observer, 'forecast on a simulated market', tally)} The report is {report.path}.")
-    _show_recommendations(console, seed)
-    _print_next_steps(config, ticks, shlex.quote(str(folder / "results")))
+    return config, ticks
 
 
 def _show_recommendations(console: Console, seed: int) -> None:

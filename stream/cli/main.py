@@ -1,5 +1,6 @@
 """The commands, and how their failures reach the user."""
 
+import gc
 import io
 import sys
 from typing import Annotated, cast
@@ -56,6 +57,7 @@ def _options(
 
 def main() -> None:
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # Imports make that many lasting objects, which the default would scan again and again.
     try:
         app(prog_name="driftline")
     except DriftlineError as error:
@@ -65,3 +67,5 @@ def main() -> None:
     except OSError as error:
         say(f"driftline: {error}")
         sys.exit(DriftlineError.exit_status)
+    finally:
+        gc.freeze()  # Or the interpreter scans them all several times on its way out.
