@@ -4,10 +4,12 @@ A save adds chunks for the changed rows and retires a proportionate number of th
 the change and not the size of the state. docs/state-format.md describes the bytes.
 """
 
+import math
 import uuid
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import crc32c
 import lz4.block
@@ -17,10 +19,11 @@ import numpy as np
 from state.arrays import Ints
 from state.columns import Fixed
 from state.errors import CheckpointError
+from state.sweep import Sweep, effort
 from state.table import Table
 
 FORMAT_VERSION = 1
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 1 << 20
 _MAGIC = b"DRIFTLINE"
 _STORED_PER_LIVE_ROW = 1.5
 _MAX_SMALL_CHUNKS = 64
@@ -62,6 +65,10 @@ class Chunk(msgspec.Struct, frozen=True):
     """None marks a deleted row, which the columns leave out."""
     columns: dict[str, memoryview]
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.columns.values()))
+
     def encode(self) -> bytes:
         return seal(msgspec.msgpack.encode(self))
 
@@ -79,6 +86,15 @@ class Changes:
 
     manifest: Manifest
     added: list[Chunk]
+    pause: Callable[[int], object] | None = None
+    """Called between chunks, with the size of the last."""
+
+    def encoded(self) -> Iterator[tuple[str, bytes]]:
+        """The name and the bytes of each added chunk."""
+        for chunk in self.added:
+            yield chunk.name, chunk.encode()
+            if self.pause and chunk is not self.added[-1]:
+                self.pause(chunk.size)
 
     @property
     def complete(self) -> bool:
@@ -106,32 +122,93 @@ def unseal(sealed: bytes, what: str) -> bytes:
     return bytes(lz4.block.decompress(body))
 
 
+class _Stored(NamedTuple):
+    entry: ChunkEntry
+    rows: Ints
+    small: bool
+
+
 class Journal:
-    """Turns a task's tables into chunks and back, and remembers which chunk holds each row."""
+    """Turns a task's tables into chunks and back, and remembers which chunk holds each row.
+
+    A draft takes several calls, between which the tables may change. It holds them as they are at the last call.
+    """
 
     def __init__(self, tables: dict[str, Table]) -> None:
         self._tables = tables
-        self._chunks: dict[str, list[tuple[ChunkEntry, Ints]]] = {}
-        self._copies: dict[str, Fixed] = {}
+        self._saving, self._copying = Sweep(tables), Sweep(tables)
         self.start_over()
 
     def start_over(self) -> None:
-        """Make the next changes a complete checkpoint that needs no earlier chunk."""
-        self._chunks = {name: [] for name in self._tables}
+        """Drop the drafts, and make the next changes a complete checkpoint that needs no earlier chunk."""
+        self._chunks: dict[str, deque[_Stored]] = {name: deque() for name in self._tables}
         self._copies = {name: Fixed(np.int32) for name in self._tables}
-        self._complete_next = True
+        self._added: list[Chunk] = []
+        self._copied: list[tuple[ChunkEntry, Chunk]] = []
+        self._saving.abandon()
+        self._copying.abandon()
+        self.complete_next = True
+
+    @property
+    def drafting_changes(self) -> bool:
+        return self._saving.under_way
+
+    @property
+    def drafting_copy(self) -> bool:
+        return self._copying.under_way
+
+    @property
+    def drafting(self) -> bool:
+        return self._saving.under_way or self._copying.under_way
+
+    def owed_effort(self) -> int:
+        """What the next changes will take to copy and write, in bytes of a plain array."""
+        self._collect()
+        tables = self._tables.items()
+        return sum(int(effort(table, self._saving.owed(name).nonzero()[0]).sum()) for name, table in tables)
 
     def changes(self, header: dict[str, Any]) -> Changes:
-        added = []
-        for name, table in self._tables.items():
-            rows = table.live_rows() if self._complete_next else self._rows_to_write(name, table)
-            table.changed[:] = False
-            for entry, chunk, part in _chunks_of(name, table, rows):
-                self._note(entry, part)
-                added.append(chunk)
-        self._complete_next = False
-        entries = [entry for chunks in self._chunks.values() for entry, _ in chunks]
+        changes = self.draft_changes(header, math.inf)
+        assert changes is not None
+        return changes
+
+    def draft_changes(self, header: dict[str, Any], allowance: float) -> Changes | None:
+        """Copy about `allowance` bytes more of the changed rows. None until all are copied."""
+        self._collect()
+        if not self._saving.under_way:
+            if self.complete_next:
+                self._saving.owe_all()
+            for name in self._tables:
+                self._retire(name)
+        for name, rows in self._saving.advance(allowance, CHUNK_BYTES):
+            entry, chunk = _chunk_of(name, self._tables[name], rows)
+            self._note(entry, rows)
+            self._added.append(chunk)
+        if self._saving.under_way:
+            return None
+        added, self._added, self.complete_next = self._added, [], False
+        entries = [stored.entry for chunks in self._chunks.values() for stored in chunks]
         return Changes(Manifest(header, _describe(self._tables), entries), added)
+
+    def draft_copy(self, header: dict[str, Any], allowance: float) -> Changes | None:
+        """The same for all rows, leaving the next changes as they are."""
+        self._collect()
+        if not self._copying.under_way:
+            self._copying.owe_all()
+        parts = self._copying.advance(allowance, CHUNK_BYTES)
+        self._copied += (_chunk_of(name, self._tables[name], rows) for name, rows in parts)
+        if self._copying.under_way:
+            return None
+        copied, self._copied = self._copied, []
+        return _complete(self._tables, header, copied)
+
+    def _collect(self) -> None:
+        for name, table in self._tables.items():
+            if len(rows := table.changed.nonzero()[0]):
+                table.changed[rows] = False
+                self._saving.owe(name, rows)
+                if self._copying.under_way:
+                    self._copying.owe(name, rows)
 
     def load(self, checkpoint: Checkpoint) -> None:
         """Fill tables that have learned nothing yet."""
@@ -156,52 +233,57 @@ class Journal:
             self._note(entry, rows)
         for name, table in self._tables.items():
             table.restore(keys[name].tolist(), manifest.tables[name].uses, manifest.tables[name].evictions)
-        self._complete_next = False
+        self._saving, self.complete_next = Sweep(self._tables), False
 
     def _note(self, entry: ChunkEntry, rows: Ints) -> None:
-        copies, capacity = self._copies[entry.table], len(self._tables[entry.table].changed)
-        if len(copies.array) < capacity:
-            copies.grow(capacity)
+        table, copies = self._tables[entry.table], self._copies[entry.table]
+        if len(copies.array) < len(table.changed):
+            copies.grow(len(table.changed))
         copies.array[rows] += 1
-        self._chunks[entry.table].append((entry, rows))
+        self._chunks[entry.table].append(_Stored(entry, rows, effort(table, rows).sum() < CHUNK_BYTES // 2))
 
-    def _rows_to_write(self, name: str, table: Table) -> Ints:
-        """The changed rows, and those whose only copy is in a chunk that is being retired."""
-        chunks, copies = self._chunks[name], self._copies[name].array
-        changed = int(np.count_nonzero(table.changed))
-        stored = changed + sum(entry.rows for entry, _ in chunks)
-        small = sum(entry.size < CHUNK_BYTES // 2 for entry, _ in chunks)
-        # Retiring in step with writing spreads the cleaning evenly, where a periodic full copy would stall the feed.
+    def _retire(self, name: str) -> None:
+        """Drop some of the oldest chunks, and owe the rows that had their only copy there."""
+        table, chunks, copies, owed = (
+            self._tables[name],
+            self._chunks[name],
+            self._copies[name].array,
+            self._saving.owed(name),
+        )
+        changed = int(np.count_nonzero(owed))
+        stored = changed + sum(chunk.entry.rows for chunk in chunks)
+        small = sum(chunk.small for chunk in chunks)
+        # Retiring in step with writing spreads the cleaning evenly, where a periodic full copy would come in bursts.
         allowance = 2 * changed
-        while chunks and allowance > 0 and (stored > _STORED_PER_LIVE_ROW * len(table) or small > _MAX_SMALL_CHUNKS):
-            entry, rows = chunks.pop(0)
+        while chunks and allowance > 0:
+            rows = chunks[0].rows
+            orphans = rows[(copies[rows] == 1) & ~owed[rows] & table.live[rows]]
+            if len(orphans) and stored <= _STORED_PER_LIVE_ROW * len(table) and small <= _MAX_SMALL_CHUNKS:
+                break
             copies[rows] -= 1
-            orphans = rows[(copies[rows] == 0) & ~table.changed[rows]]
-            orphans = orphans[_is_live([table.keys[row] for row in orphans.tolist()])]
-            table.changed[orphans] = True
-            stored -= entry.rows - len(orphans)
-            small -= entry.size < CHUNK_BYTES // 2
+            owed[orphans] = True
+            stored -= len(rows) - len(orphans)
+            small -= chunks.popleft().small
             allowance -= len(orphans)
-        return np.flatnonzero(table.changed)
 
 
 def complete_copy(tables: dict[str, Table], header: dict[str, Any]) -> Changes:
-    """All rows, leaving the tracking of changes as it is."""
-    parts = [part for name, table in tables.items() for part in _chunks_of(name, table, table.live_rows())]
-    return Changes(Manifest(header, _describe(tables), [part[0] for part in parts]), [part[1] for part in parts])
+    """All rows at once, leaving the tracking of changes as it is."""
+    sweep = Sweep(tables)
+    sweep.owe_all()
+    parts = sweep.advance(math.inf, CHUNK_BYTES)
+    return _complete(tables, header, [_chunk_of(name, tables[name], rows) for name, rows in parts])
 
 
-def _chunks_of(name: str, table: Table, rows: Ints) -> Iterator[tuple[ChunkEntry, Chunk, Ints]]:
-    if not len(rows):
-        return
-    sizes = np.sum([column.sizes(rows) for column in table.columns.values()], axis=0)
-    borders = np.flatnonzero(np.diff(np.cumsum(sizes) // CHUNK_BYTES)) + 1
-    for part in np.split(rows, borders):
-        keys = [table.keys[row] for row in part.tolist()]
-        live = part[_is_live(keys)]
-        columns = {title: column.take(live) for title, column in table.columns.items()}
-        chunk = Chunk(uuid.uuid4().hex, memoryview(part.tobytes()), keys, columns)
-        yield ChunkEntry(chunk.name, name, len(part), sum(map(len, columns.values()))), chunk, part
+def _complete(tables: dict[str, Table], header: dict[str, Any], parts: list[tuple[ChunkEntry, Chunk]]) -> Changes:
+    return Changes(Manifest(header, _describe(tables), [entry for entry, _ in parts]), [chunk for _, chunk in parts])
+
+
+def _chunk_of(name: str, table: Table, rows: Ints) -> tuple[ChunkEntry, Chunk]:
+    keys, live = list(map(table.keys.__getitem__, rows.tolist())), rows[table.live[rows]]
+    columns = {title: column.take(live) for title, column in table.columns.items()}
+    chunk = Chunk(uuid.uuid4().hex, memoryview(rows.tobytes()), keys, columns)
+    return ChunkEntry(chunk.name, name, len(rows), chunk.size), chunk
 
 
 def _is_live(keys: list[str | None]) -> Any:

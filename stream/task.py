@@ -75,6 +75,14 @@ class Task:
         """All rows, leaving `changes` as it is."""
         return complete_copy(self.pipeline.tables, self._header())
 
+    def draft_changes(self, allowance: float) -> Changes | None:
+        """`changes` over several calls, each of which copies about `allowance` bytes. None until the last."""
+        return self.journal.draft_changes(self._header(), allowance)
+
+    def draft_copy(self, allowance: float) -> Changes | None:
+        """`copy`, in the same way."""
+        return self.journal.draft_copy(self._header(), allowance)
+
     def _header(self) -> Any:
         return msgspec.to_builtins(Header(self.stamp, self.definition))
 
@@ -121,7 +129,7 @@ class Task:
                 outputs.causes.append((records, np.full(outputs.prediction_count - earlier, place)))
             else:
                 self.pipeline.erase(msgspec.json.decode(records.values[place], type=Erase).key)
-                self.journal.start_over()  # Older chunks still hold the key.
+                self.journal.start_over()  # Older chunks and drafts still hold the key.
             start = place + 1
         if start < len(records):
             self.pipeline.process(records[start:] if start else records, outputs, catch_up)

@@ -37,8 +37,8 @@ class FolderStore:
         return Checkpoint(manifest, map(Path.read_bytes, paths))
 
     def save(self, changes: Changes) -> None:
-        for chunk in changes.added:
-            _write_durably(self._path(chunk.name), chunk.encode())
+        for name, sealed in changes.encoded():
+            _write_durably(self._path(name), sealed)
         draft = self._manifest.with_suffix(".draft")
         _write_durably(draft, changes.manifest.encode())
         draft.replace(self._manifest)

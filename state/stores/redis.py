@@ -72,8 +72,8 @@ class RedisStore:
 
     @reaching_redis()
     def save(self, changes: Changes) -> None:
-        for chunk in changes.added:
-            self._run(_ADD_CHUNK, chunk.name, chunk.encode())
+        for name, sealed in changes.encoded():
+            self._run(_ADD_CHUNK, name, sealed)
         self._sequence += 1
         names = [entry.name for entry in changes.manifest.chunks]
         self._run(_PUBLISH, self._sequence, changes.manifest.encode(), *names)

@@ -33,7 +33,7 @@ _BACKOFF_S = 0.2
 
 def compile_kernels(pipelines: Sequence[PipelineConfig]) -> None:
     """Before joining a group, whose other members would wait meanwhile."""
-    compile_listeners.append(lambda _: log.info("compiling the models, which later starts will skip"))
+    compile_listeners.append(lambda name: log.info("compiling %s, which later starts will skip", name.lstrip("_")))
     for pipeline in pipelines:
         pipeline.definition.require_signing_key()
         pipeline_class(pipeline.definition.kind).warm_up(pipeline.definition.settings())
@@ -65,9 +65,9 @@ class _Loop(threading.Thread):
     def run(self) -> None:
         reported_at = 0.0
         try:
-            while not self._stopping.is_set():
+            while not (self._stopping.is_set() and self._worker.ready_to_leave()):
                 if not self._worker.step():
-                    self._stopping.wait(_BACKOFF_S)
+                    time.sleep(_BACKOFF_S)
                 self.turned_at = now = time.monotonic()
                 if now - reported_at >= _REPORT_EVERY_S:
                     reported_at = now

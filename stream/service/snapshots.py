@@ -1,8 +1,9 @@
 """A full copy of a task's checkpoint in a Kafka topic, for when Redis has lost its own."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from contextlib import closing
 
 import msgspec
@@ -14,6 +15,7 @@ from stream.kafka.client import Address, Bounds, BrokerError, Client, Messages
 from stream.kafka.reading import read_spans
 from stream.service.commit import commit
 from stream.service.control import KEPT_FOR_EVER
+from stream.service.pacing import PacedWrites
 from stream.service.restore import is_ahead
 from stream.task import Stamp, Task
 
@@ -39,7 +41,7 @@ def write_snapshot(
     with closing(client.producer(f"{pipeline.group}.snapshot.{partition}")) as producer:
 
         def pieces() -> Iterator[Messages]:
-            named = ((chunk.name.encode(), chunk.encode()) for chunk in copy.added)
+            named = ((name.encode(), sealed) for name, sealed in copy.encoded())
             for name, sealed in (part for parts in ([(_MANIFEST, copy.manifest.encode())], named) for part in parts):
                 cut = [sealed[start : start + _PIECE_BYTES] for start in range(0, len(sealed), _PIECE_BYTES)]
                 yield Messages(address.topic, [name, *[None] * (len(cut) - 1)], cut, partition)
@@ -93,7 +95,7 @@ def read_snapshot(client: Client, pipeline: PipelineConfig, partition: int) -> C
 class Snapshotter:
     """Small states are copied often and large ones seldom, so that snapshots take a small share of the network."""
 
-    def __init__(self, write: Callable[[Changes], None], background: Executor, now: float) -> None:
+    def __init__(self, write: Callable[[Changes], None], background: PacedWrites, now: float) -> None:
         self._write, self._background = write, background
         self._writing: Future[None] | None = None
         self._stamp: Stamp | None = None
@@ -101,6 +103,8 @@ class Snapshotter:
 
     def settle(self, wait: bool = False) -> bool:
         if self._writing and (wait or self._writing.done()):
+            if not self._writing.done():
+                self._background.hurry()
             writing, self._writing = self._writing, None
             try:
                 writing.result()
@@ -113,14 +117,21 @@ class Snapshotter:
     def due(self, task: Task, size: int, longest_s: float, now: float) -> bool:
         if not self.settle():
             return False
+        if task.journal.drafting_copy:
+            return True
         if task.stamp == self._stamp:
             self.saved_at = now
             return False
         return now - self._started_at >= min(max(_SOONEST_S, size / _BYTES_PER_S), longest_s)
 
-    def start(self, task: Task, now: float) -> None:
-        """All of the task's work must be committed."""
+    def start(
+        self, task: Task, now: float, still_owner: Callable[[], bool] = lambda: True, allowance: float = math.inf
+    ) -> None:
+        """Copy more of `task`, all of whose work Kafka has committed, and write it once all is copied."""
         self.settle(wait=True)
-        if task.stamp != self._stamp:
-            self._stamp, self._started_at = task.stamp, now
-            self._writing = self._background.submit(self._write, task.copy())
+        if task.stamp == self._stamp and not task.journal.drafting_copy:
+            return
+        if copy := task.draft_copy(allowance):
+            self._started_at = now
+            if still_owner():
+                self._stamp, self._writing = task.stamp, self._background.submit(self._write, copy)

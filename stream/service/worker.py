@@ -19,8 +19,10 @@ from stream.service.directory import FLUSH_EVERY_S, HOMES, Publisher, overlay
 from stream.service.group import Session
 from stream.service.latency import Latency
 from stream.service.loop import POLL_S, SURVEY_S, GroupLoop, Surroundings
+from stream.service.pacing import PacedWrites
 from stream.service.partition import Partition, Progress, Work
 from stream.service.restorer import Restorer
+from stream.service.saving import BUSY_POLL_S, Saver
 from stream.service.snapshots import Snapshotter, create_snapshot_topic, write_snapshot
 from stream.service.stops import PartitionStoppedError
 
@@ -39,7 +41,8 @@ class Worker(GroupLoop):
         self._control = ControlLog(around.client, pipeline)
         self._restorer = Restorer(pipeline, around, self._control)
         self._publisher = Publisher(around.directory, around.background())
-        self._checkpoint_jobs, self._snapshot_jobs = around.background(), around.background()
+        self._checkpoint_jobs, self._snapshot_jobs = PacedWrites(around.background()), PacedWrites(around.background())
+        self._saver = Saver(config.redis, around.clock, self._still_owns)
         self._first_ends: dict[str, list[int]] = {}
         self._topic = ""
         self.latency = Latency()
@@ -51,6 +54,9 @@ class Worker(GroupLoop):
     def ready(self) -> bool:
         """Waiting for input counts: the producers may be waiting for us."""
         return self._settled and all(partition.live for partition in self.partitions.values())
+
+    def ready_to_leave(self) -> bool:
+        return not self._settled or self._saver.ready_to_leave(self.partitions.values(), self._around.clock())
 
     def close(self) -> None:
         """Checkpoint, then leave, so that the next owner has nothing to replay. Snapshots needn't hold it up."""
@@ -106,7 +112,7 @@ class Worker(GroupLoop):
             partition.doubt()
 
     def _turn(self, session: Session) -> None:
-        polled = session.poll(FLUSH_EVERY_S if self._publisher.pending else POLL_S)
+        polled = session.poll(BUSY_POLL_S if self._saver.busy else FLUSH_EVERY_S if self._publisher.pending else POLL_S)
         now = self._around.clock()
         self._settled = polled.membership is not None
         if polled.membership is not None:
@@ -122,6 +128,7 @@ class Worker(GroupLoop):
             for partition in self.partitions.values():
                 with self._stopping(session, partition):
                     self._tend(session, partition, now)
+            self._saver.turn(self.partitions.values(), self._snapshot_every_s, now)
         self._publisher.flush(self._around.clock())
 
     def _take(self, numbers: Sequence[int], now: float) -> None:
@@ -214,13 +221,6 @@ class Worker(GroupLoop):
         progress, checkpoints = partition.live, partition.checkpoints
         if progress is None:
             return
-        still_owns = partial(self._still_owns, partition, progress)
-        if checkpoints.settle() and now - checkpoints.started_at >= self.config.redis.checkpoint_every_s:
-            if checkpoints.must_claim:
-                partition.homed.clear()  # Redis may have lost those too.
-            checkpoints.start(progress.task, now, still_owns)
-        if partition.snapshots.due(progress.task, checkpoints.size, self._snapshot_every_s, now) and still_owns():
-            partition.snapshots.start(progress.task, now)
         overdue = checkpoints.failing and now - checkpoints.saved_at > self.config.redis.max_outage_s
         if overdue and not partition.held:
             log.error("%s partition %d: paused until Redis takes a checkpoint", self.name, progress.partition)

@@ -1,7 +1,10 @@
 """One seed's run: a stormy stretch, a calm one, then the comparison with an undisturbed run."""
 
 from itertools import islice
+from unittest.mock import patch
 
+from state import checkpoint
+from stream.service import checkpoints, saving
 from stream.service.snapshots import read_snapshot
 from stream.task import read_header
 from tests.simulation import oracle
@@ -27,6 +30,7 @@ CALL_FAULTS = {
 UPSETS = (
     "rebalance",
     "handover",
+    "farewell",
     "erasure",
     "redis_down",
     "redis_full",
@@ -54,6 +58,19 @@ class Run:
             world.broker.create(topic, self._partitions)
 
     def play(self):
+        """Half of the seeds treat their few rows as a large state: copied over several turns, and put off."""
+        if self._random.random() < 0.5:
+            return self._play()
+        self.world.struck["large_state"] += 1
+        with (
+            patch.object(checkpoint, "CHUNK_BYTES", 1),
+            patch.object(saving, "COPIED_BYTES_PER_S", 1),
+            patch.multiple(checkpoints, _CHEAP_BYTES=0, _BYTES_PER_EVENT=self._random.choice([0, 10**6])),
+            patch.multiple("stream.service.pacing", _BYTES_PER_S=float("inf")),
+        ):
+            return self._play()
+
+    def _play(self):
         world, random = self.world, self._random
         self._produce(random.choice([0, 1, 12]))
         world.rates = {fault: rate for fault, rate in CALL_FAULTS.items() if random.random() < 0.5}
@@ -68,7 +85,7 @@ class Run:
         self._produce(2)
         for _ in range(_CALM_ROUNDS):
             world.run(1)
-            if world.stops or self._is_settled():
+            if world.stops or (self._is_settled() and not any(process.leaving for process in world.processes)):
                 break
         else:
             raise AssertionError("the feed never caught up")
@@ -98,6 +115,8 @@ class Run:
     def _supervise(self):
         if len(self.world.processes) < self._workers:
             self.world.start()
+        live = [each.live for process in self.world.processes for each in process.worker.partitions.values()]
+        self.world.struck.update("draft" for each in live if each and each.task.journal.drafting)
         self._backups.append(self.world.redis.backup())
         self.world.later(2, self._supervise)
 
@@ -113,6 +132,10 @@ class Run:
     def _handover(self):
         if idle := [process for process in self.world.processes if process.idle]:
             self._random.choice(idle).shut_down()
+
+    def _farewell(self):
+        for process in self.world.processes[:1]:
+            process.leaving = True
 
     def _erasure(self):
         world = self.world

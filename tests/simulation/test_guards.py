@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from state.checkpoint import Journal
 from stream.sequencer import clock, merge
 from stream.sequencer.stage import Sequencer
 from stream.service import commit, restore, snapshots
@@ -60,6 +61,7 @@ GUARDS = {
         "pass",
         restores.test_an_emptied_redis_is_filled_again,
     ),
+    "a row that changes during a snapshot": (Journal._collect, "self._copying.owe(name, rows)", "pass", seeds),
     "erasure replay": (
         Progress.advance,
         "self._past_erasures(control)",

@@ -61,7 +61,7 @@ class Jobs:
 class Process:
     def __init__(self, world, immune=False):
         self.world, self._immune = world, immune
-        self.dead, self._silent_since = False, None
+        self.dead, self.leaving, self._silent_since = False, False, None
         self.jobs_running, self._queues, self._busy = 0, [], set()
         self.worker = self.sequencer = None
 
@@ -141,6 +141,8 @@ class Process:
                 free = self._silent_since is None and not self.jobs_running
                 if free and queue.waiting and not self.world.strikes("late_job"):
                     queue.run_next()
+        if self.leaving and self.idle and self.worker.ready_to_leave():
+            self.shut_down()
 
     def stops(self):
         return filter(None, [self.sequencer.stopped, *(each.stopped for each in self.worker.partitions.values())])

@@ -62,6 +62,52 @@ def test_the_cost_of_a_save_follows_the_changed_rows_and_storage_stays_bounded(m
     assert model.journal.changes({}).added == []
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_drafts_hold_the_tables_as_they_are_at_the_last_call(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    random, store, model, finished = np.random.default_rng(seed), FolderStore(tmp_path), Model(), []
+
+    def check(stored, kind):
+        restored = Model()
+        restored.journal.load(stored)
+        assert restored.content() == model.content()
+        finished.append(kind)
+
+    for turn in range(300):
+        model.learn(random.integers(400, size=400 if turn % 40 == 0 else 3))
+        if random.random() < 0.02:
+            model.table.erase(str(random.integers(400)))
+            model.journal.start_over()
+        if changes := model.journal.draft_changes({}, 2000):
+            store.save(changes)
+            check(store.load(), "changes")
+        if copy := model.journal.draft_copy({}, 2000):
+            check(copy.as_checkpoint(), "copy")
+    assert 3 < finished.count("copy") < finished.count("changes") < 250
+
+
+@pytest.mark.parametrize("keys_a_turn", [0, 10, 300, 3000])
+def test_a_draft_ends_under_any_load_and_each_slice_follows_its_turn(keys_a_turn, monkeypatch):
+    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 2000)
+    random, model, copied = np.random.default_rng(0), Model(limit=2000), [0]
+    model.learn(range(2000))
+    take = model.sums.take
+    monkeypatch.setattr(model.sums, "take", lambda rows: copied.append(copied.pop() + len(rows)) or take(rows))
+    while not model.journal.draft_changes({}, 1):
+        model.learn(random.integers(2000, size=keys_a_turn))
+        copied.append(0)
+    assert max(copied) <= 2.2 * keys_a_turn + 10
+    assert 2000 <= sum(copied) <= 4400
+
+
+def test_a_draft_ends_though_it_is_abandoned_at_every_turn(monkeypatch):
+    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 2000)
+    model = Model()
+    model.learn(range(300))
+    assert any(model.journal.start_over() or model.journal.draft_changes({}, 2000) for _ in range(10))
+
+
 def saved():
     model = Model()
     model.learn(range(10))
