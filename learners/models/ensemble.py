@@ -65,11 +65,12 @@ class Ensemble:
     def run_members(self, ops: Ops, x: Floats2) -> Floats2:
         """The first half of `run`, for a caller that keeps what was served itself."""
         assert x.shape == (len(ops.row), self._features), f"x has shape {x.shape}"
-        return np.concatenate([member.run(ops, x)[:, : self.width] for member in self.members], axis=1)
+        answers = [member.run(ops, x)[:, : self.width] for member in self.members]
+        return np.concatenate(answers, axis=1) if answers[1:] else np.ascontiguousarray(answers[0])
 
     def combine(self, ops: Ops, x: Floats2, members: Floats2) -> Floats2:
         """The second half. A label's line of `members` holds what they served for it."""
-        return self._combiner.run(ops, x, members) if self._combiner else members * ~ops.learn[:, None]
+        return self._combiner.run(ops, x, members) if self._combiner else members
 
     @property
     def spread(self) -> Floats | None:

@@ -95,17 +95,15 @@ class Classes:
             self._labels.values[rows[op]] = [*self.of(rows[op]), labels[codes[op]]]
         return numbers, known
 
-    def choose(self, rows: Ints, probabilities: Floats2, known: Ints) -> Ints:
-        """The class with the least expected cost. A tie goes to the one seen first."""
-        chosen: Ints = probabilities.argmax(axis=1)
+    def weigh_costs(self, rows: Ints, probabilities: Floats2, known: Ints, chosen: Ints) -> None:
+        """If there are costs, choose the class with the least expected cost. A tie goes to the one seen first."""
         for row in np.unique(rows).tolist() if self._costs else ():
             lines, names = (rows == row).nonzero()[0], list(map(identity, self.of(row)))
             expected = np.zeros((len(lines), max(1, len(names))))
             for place, actual in enumerate(names):
                 expected += probabilities[lines, place, None] * [self._cost(actual, said) for said in names]
             expected[np.arange(expected.shape[1]) >= known[lines, None]] = np.inf
-            chosen[lines] = expected.argmin(axis=1)
-        return chosen
+            chosen[lines] = np.where(known[lines] > 0, expected.argmin(axis=1), -1)
 
     def _cost(self, actual: str, said: str) -> float:
         cost, wrong = self._costs.get(actual, 1.0), float(actual != said)

@@ -14,6 +14,7 @@ from learners.jit import helper, kernel
 from learners.limits import teaches
 from learners.models.scaling import MEAN, SCALE, deviation_of, observe, standardised
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Bools, Floats, Floats2, Floats3, Ints, Ints2, Ints3
 from state.table import Table
@@ -30,7 +31,7 @@ MAX_WORDS = 64
 
 
 class Inputs(NamedTuple):
-    """A line for each row or operation, and a column for each field."""
+    """A line for each row, and a column for each field."""
 
     numbers: Floats2
     """NaN for text and for a missing value."""
@@ -88,38 +89,41 @@ class Encoder:
         self._rule = Rule(forced, bool(settings.number_categories), bool(settings.classes))
         self._scratch = Scratch(np.zeros(fields + MAX_WORDS, np.int64), np.zeros(fields))
 
-    def run(self, ops: Ops, inputs: Inputs, x: Floats2) -> None:
-        """Fill the first columns of each prediction's line."""
-        bits = np.where(np.isnan(inputs.numbers), 0.5, inputs.numbers * 3 + 1).view(np.int64)
-        _run_encoder(ops, inputs, bits, self._state.arrays, self._rule, self._scratch, x)
+    def run(self, ops: Ops, inputs: Inputs, events: Ints, x: Floats2) -> None:
+        """Fill the first columns of each prediction's line. `events` is each operation's line of `inputs`."""
+        _run_encoder(ops, inputs, events, self._state.arrays, self._rule, self._scratch, x)
 
 
 @kernel
-def _run_encoder(ops: Ops, inputs: Inputs, bits: Ints2, state: State, rule: Rule, scratch: Scratch, x: Floats2) -> None:
+def _run_encoder(
+    ops: Ops, inputs: Inputs, events: Ints, state: State, rule: Rule, scratch: Scratch, x: Floats2
+) -> None:
     fields, size, digits = len(rule.forced), state.effects.shape[1], state.levels.shape[1]
     for op in range(len(ops.row)):
-        row, count = ops.row[op], 0
+        look_ahead((state.text_lead, state.slopes, state.scales, state.levels), ops.row, op)
+        row, learns, count = ops.row[op], ops.learn[op], 0
+        numbers, tokens, text_lead = inputs.numbers[events[op]], inputs.tokens[events[op]], state.text_lead[row]
         for field in range(fields):
-            number, token = inputs.numbers[op, field], inputs.tokens[op, field]
+            number, token = numbers[field], tokens[field]
             missing = token == 0 and math.isnan(number)
-            if not (ops.learn[op] or missing):
-                state.text_lead[row, field] += 1 if token else -1
-            category = rule.forced[field] or state.text_lead[row, field] > 0
+            if not (learns or missing):
+                text_lead[field] += 1 if token else -1
+            category = rule.forced[field] or text_lead[field] > 0
             small = rule.small_numbers and abs(number) <= _SMALL and number == math.floor(number)
             if token == 0 and (category or missing or small):
-                token = bits[op, field] | 1
+                token = np.float64(0.5 if missing else number * 3 + 1).view(np.int64) | 1
             if token:
                 scratch.buckets[count] = _bucket(token, field, size)
                 count += 1
-            if ops.learn[op]:
+            if learns:
                 scratch.standard[field] = math.nan if token else number
             else:
                 x[op, field] = _place(state.named[row, field], token) if category and not missing else number
-        for word in range(fields, inputs.tokens.shape[1]):
-            if inputs.tokens[op, word]:
-                scratch.buckets[count] = _bucket(inputs.tokens[op, word], fields, size)
+        for word in range(fields, len(tokens)):
+            if tokens[word]:
+                scratch.buckets[count] = _bucket(tokens[word], fields, size)
                 count += 1
-        if not ops.learn[op]:
+        if not learns:
             for digit in range(digits):
                 x[op, fields + digit] = _effect(state.effects[row], scratch.buckets, count, digit)
         elif teaches(ops.label[op], ops.weight[op]):

@@ -8,6 +8,7 @@ import numpy as np
 from learners.jit import helper, kernel
 from learners.limits import teaches
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from learners.supervised.encoding import code, code_width
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Floats, Floats2, Ints, Ints2
@@ -58,6 +59,7 @@ class History:
 @kernel
 def _run_history(ops: Ops, state: State, rule: Rule, x: Floats2, latest: Floats, labels: Ints) -> None:
     for op in range(len(x)):
+        look_ahead((state.labels, state.latest), ops.row, op)
         row, column = ops.row[op], rule.first
         lags, learns = state.latest[row], ops.learn[op] and teaches(ops.label[op], ops.weight[op])
         if learns:

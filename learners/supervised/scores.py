@@ -9,6 +9,7 @@ import numpy as np
 from learners.jit import kernel
 from learners.limits import teaches
 from learners.ops import Ops
+from learners.prefetch import look_ahead
 from state.arrays import Floats, Floats2, Floats3, Ints
 from state.table import Table
 
@@ -37,30 +38,29 @@ class Scores:
         most = min(len(rows), len(rows) // self._report_every + len(self._state.arrays.sums))
         lines, sums = np.empty(most, np.int64), np.empty((most, 2, 1 + terms.shape[1]))
         count = _run_scores(self._state.arrays, rows, terms, self._report_every, lines, sums)
-        return [(int(lines[place]), self._in_words(sums[place])) for place in range(count)]
+        return list(zip(lines[:count].tolist(), self._in_words(sums[:count]), strict=True)) if count else []
 
     def pooled(self, rows: Ints) -> dict[str, Any]:
-        return self._in_words(self._state.arrays.sums[rows].sum(axis=0))
+        return self._in_words(self._state.arrays.sums[rows].sum(axis=0, keepdims=True))[0]
 
-    def _in_words(self, sums: Floats2) -> dict[str, Any]:
+    def _in_words(self, sums: Floats3) -> list[dict[str, Any]]:
+        means = sums / np.maximum(sums[:, :, :1], 1e-300)
+        means[:, :, 2:] = 1 - means[:, :, 2:] if self._classifies else np.sqrt(means[:, :, 2:])
+        return list(map(self._report, sums[:, 0, 0].tolist(), means.transpose(0, 2, 1).tolist()))
+
+    def _report(self, labels: float, means: list[list[Any]]) -> dict[str, Any]:
         main, extra = ("accuracy", "log_loss") if self._classifies else ("rmse", "coverage")
-        means = sums / np.maximum(sums[:, :1], 1e-300)
-        means[:, 2:] = 1 - means[:, 2:] if self._classifies else np.sqrt(means[:, 2:])
-        columns = iter(means.T[1:].tolist())
-
-        def figures(name: str) -> dict[str, float | None]:
-            values = zip((name, f"recent_{name}"), next(columns), strict=True)
-            return {title: value if sums[0, 0] else None for title, value in values}
-
-        second = figures(extra)
-        words = {"labels": int(sums[0, 0]), **figures(main), **second}
-        return words | {group: {name: figures(main) for name in names} for group, names in self._groups.items()}
+        _, second, *losses = means if labels else [[None, None]] * len(means)
+        figures = iter([{main: ever, f"recent_{main}": recent} for ever, recent in losses])
+        words = {"labels": int(labels), **next(figures), extra: second[0], f"recent_{extra}": second[1]}
+        return words | {group: {name: next(figures) for name in names} for group, names in self._groups.items()}
 
 
 @kernel
 def _run_scores(state: State, rows: Ints, terms: Floats2, report_every: int, lines: Ints, reports: Floats3) -> int:
     count = 0
     for line in range(len(rows)):
+        look_ahead(state, rows, line)
         sums = state.sums[rows[line]]
         for column in range(sums.shape[1]):
             term = terms[line, column - 1] if column else 1.0

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Meta
 
 from learners.jit import kernel
-from learners.supervised.encoding import MAX_WORDS, Inputs
+from learners.supervised.encoding import MAX_WORDS
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Bools, Floats, Floats2, Ints, Ints2
 from stream.blocks import Coded, Column, Same, python_values, taken
@@ -63,9 +63,6 @@ class Rows(NamedTuple):
 
     def listed(self, column: Column) -> list[Any]:
         return list(python_values(column, len(self.record)))
-
-    def inputs(self, events: Ints) -> Inputs:
-        return Inputs(self.numbers.take(events, axis=0), self.tokens.take(events, axis=0))
 
 
 def row_fields(settings: SupervisedSettings) -> Fields:

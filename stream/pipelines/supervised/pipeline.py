@@ -11,6 +11,7 @@ import numpy as np
 from learners.jit import kernel
 from learners.ops import Ops
 from learners.supervised.classes import spelled
+from learners.supervised.encoding import Inputs
 from learners.supervised.pending import Pending, Status
 from learners.supervised.predictor import Answers, Predictor
 from learners.supervised.settings import SupervisedSettings
@@ -121,7 +122,7 @@ class SupervisedPipeline:
         surplus = learn & np.isnan(label)
         weight = np.where(surplus, 0.0, schedule.weight)
         ops = Ops(learn, model, weight, np.where(learn & (weight > 0), label, np.nan), rows.ts_us[event])
-        answers = self.predictor.run(ops, rows.inputs(event), schedule.served, known)
+        answers = self.predictor.run(ops, Inputs(rows.numbers, rows.tokens), event, schedule.served, known)
         if waiting := [entry for entry in schedule.plan.waiting if entry.status == Status.WAITING]:
             for entry, line in zip(waiting, schedule.served.keep([entry.served for entry in waiting]), strict=True):
                 entry.served = line

@@ -7,7 +7,7 @@ import numpy as np
 
 from learners.jit import kernel
 from learners.supervised.pending import Event, Pending, Plan
-from learners.supervised.predictor import Served
+from learners.supervised.served import Served
 from state.arrays import Bools, Floats, Ints
 from stream.blocks import Coded, taken
 from stream.decoding.rows import Rows, numbered
@@ -31,7 +31,9 @@ def schedule_of(rows: Rows, models: Ints, pending: Pending) -> Schedule:
         event, source = np.empty(count, np.int64), np.empty(count, np.int64)
         learn, weight = np.empty(count, np.bool_), np.empty(count)
         _predict_then_learn(rows.labelled, rows.weight, event, source, learn, weight)
-        return Schedule(event, models[event], learn, weight, taken(rows.labels, event), Served(source, {}), Plan())
+        return Schedule(
+            event, models[event], learn, weight, taken(rows.labels, event), Served(source, {}, at_once=True), Plan()
+        )
     ids = (None if each is None else str(each) for each in rows.listed(rows.ids))
     labels = zip(rows.listed(rows.labels), rows.labelled.tolist(), strict=True)
     given = (label if labelled else None for label, labelled in labels)
