@@ -15,8 +15,8 @@ from stream.cli.terminal import compile_notice, outline, reading_progress, say
 from stream.config import load_config
 from stream.files import read_records
 from stream.files.lines import check_readable
-from stream.records import Outputs
-from stream.replay.folder import OutputFolder, encode_lines
+from stream.replay.folder import OutputFolder
+from stream.replay.lines import LineWriter
 from stream.replay.run import Replay
 from stream.report.request import ReportRequest
 from stream.settings import Definition, SettingsChangedError
@@ -45,11 +45,13 @@ def replay_files(
         task = stored or Task(definition)
         folder = stack.enter_context(OutputFolder(out, files, bool(stored), parquet)) if out else None
         observer = report.observer(task, [config, *files]) if report else None
-        replay = Replay(task, folder.publish if folder else _print_predictions, observer)
+        printer = stack.enter_context(LineWriter(sys.stdout.buffer))
+        replay = Replay(task, folder.publish if folder else printer.add, observer)
         gc.freeze()
         try:
             with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
                 replay.run(read_records(files, task.definition, on_read, task.pipeline.route), final=store is None)
+            printer.finish()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
             if store:
@@ -107,10 +109,3 @@ def _stored_task(store: FolderStore, wanted: Definition) -> Task | None:
     elif any(store.folder.glob("partition-*")):
         raise UsageError(f"{store.folder} holds several partitions: give --state the folder of one.")
     return task
-
-
-def _print_predictions(outputs: Outputs) -> None:
-    unwritten = memoryview(encode_lines(outputs.predictions))
-    while unwritten:  # Under `python -u` a write can be partial.
-        unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
-    sys.stdout.buffer.flush()

@@ -11,11 +11,11 @@ import msgspec
 
 from state.errors import UsageError
 from stream.records import Outputs
+from stream.replay.lines import LineWriter, encode_lines
 
 if TYPE_CHECKING:
     from stream.replay.parquet import BlockWriter
 
-encode_lines = msgspec.json.Encoder().encode_lines
 _STREAMS = ("predictions", "drift", "rejected")
 _SUMMARY = "summary.json"
 
@@ -43,14 +43,17 @@ class OutputFolder(ExitStack):
         except OSError as error:
             self.close()
             raise UsageError(f"can't write to {error.filename}: {error.strerror}") from None
+        self._predictions = self.enter_context(LineWriter(self._lines["predictions"]))
 
     def publish(self, outputs: Outputs) -> None:
-        for stream, file in self._lines.items():
-            if stream == "predictions" and self._tables and outputs.blocks:
-                self._write_blocks(outputs)
-            elif messages := getattr(outputs, stream):
-                file.write(encode_lines(messages))
-                file.flush()
+        if self._tables and outputs.blocks:
+            self._write_blocks(outputs)
+        else:
+            self._predictions.add(outputs)
+        for stream, messages in (("drift", outputs.drift), ("rejected", outputs.rejected)):
+            if messages:
+                self._lines[stream].write(encode_lines(messages))
+                self._lines[stream].flush()
 
     def _write_blocks(self, outputs: Outputs) -> None:
         if self._blocks is None:
@@ -61,6 +64,7 @@ class OutputFolder(ExitStack):
             self._blocks.add(block)
 
     def finish(self, summary: dict[str, Any]) -> None:
+        self._predictions.finish()
         for stream, table in self._tables.items():
             from stream.replay.parquet import write_parquet
 

@@ -9,7 +9,8 @@ import pytest
 
 from stream.records import Records
 from stream.replay import replay_frame
-from stream.replay.folder import OutputFolder, encode_lines
+from stream.replay.folder import OutputFolder
+from stream.replay.lines import encode_lines
 from stream.settings import Definition
 from stream.task import Task
 

@@ -1,0 +1,70 @@
+"""Predictions as JSON Lines, written on another core while the run goes on."""
+
+import io
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import IO
+
+import msgspec
+import numpy as np
+
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares
+from stream.records import Outputs
+
+encode_lines = msgspec.json.Encoder().encode_lines
+_WAITING = 4
+_BEFORE_POLARS = 100_000  # Fewer don't repay its import.
+_SMALL_BLOCK = 1000
+_EXPONENT_FROM = 1e16
+
+
+class LineWriter(ExitStack):
+    """An error in writing is raised by a later call."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__()
+        self._file, self._written = file, 0
+        self._thread = self.enter_context(ThreadPoolExecutor(1))
+        self._waiting: deque[Future[None]] = deque()
+
+    def add(self, outputs: Outputs) -> None:
+        if not outputs.prediction_count:
+            return
+        self._waiting.append(self._thread.submit(self._write, outputs))
+        while self._waiting and (len(self._waiting) > _WAITING or self._waiting[0].done()):
+            self._waiting.popleft().result()
+
+    def finish(self) -> None:
+        while self._waiting:
+            self._waiting.popleft().result()
+
+    def _write(self, outputs: Outputs) -> None:
+        for lines in map(self._encoded, outputs.blocks) if outputs.blocks else [encode_lines(outputs.predictions)]:
+            unwritten = memoryview(lines)
+            while unwritten:  # Under `python -u` a write can be partial.
+                unwritten = unwritten[self._file.write(unwritten) :]
+        self._file.flush()
+
+    def _encoded(self, block: Block) -> bytes:
+        self._written += block.size
+        if self._written < _BEFORE_POLARS or block.size < _SMALL_BLOCK or not all(map(_written_alike, block.columns)):
+            return encode_lines(block.messages())
+        # Polars is no quicker than msgspec, but it lets go of the interpreter.
+        from stream.replay.columns import polars_frame
+
+        polars_frame(block).write_ndjson(lines := io.BytesIO())
+        return lines.getvalue()
+
+
+def _written_alike(column: Column) -> bool:
+    """Whether polars gives the same bytes as msgspec. It has one type to a column, and writes 1e+16 for 1e16."""
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind != "f" or not (np.abs(column) >= _EXPONENT_FROM).any()
+    if isinstance(column, Numbered | Shares):
+        return isinstance(column, Numbered)
+    values = [column.value] if isinstance(column, Same) else column.values if isinstance(column, Coded) else column
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return bool(min(values) >= -(2**63) and max(values) < 2**63)
+    return kinds <= {str, type(None)} or kinds == {bool}
