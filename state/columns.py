@@ -1,6 +1,8 @@
 """The kinds of column that a table can hold. A fresh row is all zeros, an empty list, or None."""
 
 import math
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
@@ -12,6 +14,8 @@ from state.arrays import AnyArray, Ints
 from state.memory import grown
 
 Value = TypeVar("Value")
+
+_ROOMS = np.array([size << doublings for doublings in range(40) for size in (2, 3)])
 
 
 class Column(Protocol):
@@ -64,35 +68,44 @@ class Lists:
     """
 
     def __init__(self, dtype: DTypeLike) -> None:
-        self.pool: AnyArray = np.zeros(0, dtype)
+        self._cells = Fixed(dtype)
+        self.pool: AnyArray = self._cells.array
         self.layout = f"lists of {self.pool.dtype.descr}"
         self.start: Ints = np.zeros(0, np.int64)
         self.length: Ints = np.zeros(0, np.int64)
         self._room: Ints = np.zeros(0, np.int64)
         self._used = 0
+        self._holes: defaultdict[int, list[int]] = defaultdict(list)
+        """By their size, the starts of places that lists have left. Reusing them means never repacking the pool."""
 
     def reserve(self, rows: Ints, lengths: Ints) -> None:
         """Make room for each of the distinct `rows` to reach its length."""
         short = lengths > self._room[rows]
         if not short.any():
             return
-        rows, room = rows[short], lengths[short] + lengths[short] // 2
-        old_pool = self.pool
-        self._room[rows] = room
-        if self._used + room.sum() > len(self.pool):
-            # Repacking every list also reclaims the holes that moved and deleted ones left.
-            rows = np.flatnonzero(self._room)
-            room = self._room[rows]
-            self.pool, self._used = np.zeros(2 * int(room.sum()), old_pool.dtype), 0
-        kept = old_pool[self._places(rows)]
-        self.start[rows] = self._used + np.cumsum(room) - room
+        rows, rooms = rows[short], _ROOMS[_ROOMS.searchsorted(lengths[short])]
+        kept = self.pool[self._places(rows)]
+        self._vacate(rows)
+        self.start[rows], self._room[rows] = list(map(self._occupy, rooms.tolist())), rooms
+        if self._used > len(self.pool):
+            self._cells.grow(2 * self._used, sys.maxsize)
+            self.pool = self._cells.array
         self.pool[self._places(rows)] = kept
-        self._used += int(room.sum())
+
+    def _occupy(self, room: int) -> int:
+        if holes := self._holes[room]:
+            return holes.pop()
+        self._used += room
+        return self._used - room
+
+    def _vacate(self, rows: Ints) -> None:
+        rows = rows[self._room[rows] > 0]
+        self._cells.clear(_spread(self.start[rows], self._room[rows]))
+        for start, room in zip(self.start[rows].tolist(), self._room[rows].tolist(), strict=True):
+            self._holes[room].append(start)
 
     def _places(self, rows: Ints) -> Ints:
-        lengths = self.length[rows]
-        places: Ints = np.repeat(self.start[rows] - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-        return places
+        return _spread(self.start[rows], self.length[rows])
 
     def grow(self, capacity: int, limit: int = 0) -> None:
         self.start, self.length, self._room = (
@@ -100,6 +113,7 @@ class Lists:
         )
 
     def clear(self, rows: Ints) -> None:
+        self._vacate(rows)
         self.length[rows] = self._room[rows] = 0
 
     def sizes(self, rows: Ints) -> Ints:
@@ -114,6 +128,12 @@ class Lists:
         self.reserve(rows, lengths)
         self.length[rows] = lengths
         self.pool[self._places(rows)] = np.frombuffer(stored[lengths.nbytes :], self.pool.dtype)
+
+
+def _spread(starts: Ints, lengths: Ints) -> Ints:
+    """The indices of each of these spans in turn."""
+    places: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return places
 
 
 class Objects(Generic[Value]):

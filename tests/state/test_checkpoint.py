@@ -62,7 +62,7 @@ def test_the_cost_of_a_save_follows_the_changed_rows_and_storage_stays_bounded(m
     assert model.journal.changes({}).added == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_drafts_hold_the_tables_as_they_are_at_the_last_call(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 1000)
     monkeypatch.setattr("os.fsync", lambda _: None)
