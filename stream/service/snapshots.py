@@ -100,6 +100,7 @@ class Snapshotter:
         self._writing: Future[None] | None = None
         self._stamp: Stamp | None = None
         self._started_at = self.saved_at = now
+        self._size = 0
 
     def settle(self, wait: bool = False) -> bool:
         if self._writing and (wait or self._writing.done()):
@@ -122,7 +123,7 @@ class Snapshotter:
         if task.stamp == self._stamp:
             self.saved_at = now
             return False
-        return now - self._started_at >= min(max(_SOONEST_S, size / _BYTES_PER_S), longest_s)
+        return now - self._started_at >= min(max(_SOONEST_S, max(size, self._size) / _BYTES_PER_S), longest_s)
 
     def start(
         self, task: Task, now: float, still_owner: Callable[[], bool] = lambda: True, allowance: float = math.inf
@@ -132,6 +133,6 @@ class Snapshotter:
         if task.stamp == self._stamp and not task.journal.drafting_copy:
             return
         if copy := task.draft_copy(allowance):
-            self._started_at = now
+            self._started_at, self._size = now, sum(entry.size for entry in copy.manifest.chunks)
             if still_owner():
                 self._stamp, self._writing = task.stamp, self._background.submit(self._write, copy)
