@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 import confluent_kafka
 from confluent_kafka import Consumer, IsolationLevel, Producer, TopicPartition
@@ -13,21 +12,29 @@ from benchmarks.commands import Trial
 from benchmarks.contender import STALL_S, Contender
 from benchmarks.job import Message
 
+_OPEN_WITHIN_S = 20
+
 
 class Topics:
     def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
-        self._admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 3})
+        self._admin = self._connect()
+
+    def _connect(self) -> AdminClient:
+        return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 3})
 
     def create(self, topic: str, partitions: int) -> None:
         self._admin.create_topics([NewTopic(topic, partitions)])[topic].result()
-        deadline = time.monotonic() + STALL_S
-        while time.monotonic() < deadline:
-            with suppress(confluent_kafka.KafkaException):  # Its partitions have no leader yet.
+        deadline = time.monotonic() + _OPEN_WITHIN_S
+        while True:
+            try:
                 self._ends(topic, partitions)
                 return
-            time.sleep(0.02)
-        raise TimeoutError(f"the broker did not open {topic}")
+            except confluent_kafka.KafkaException:  # Its partitions have no leader yet.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+                self._admin = self._connect()  # The old client may remember that.
 
     def delete(self, name: str) -> None:
         """Every topic that has this name in its own, as Quix's changelog has its group's."""

@@ -21,7 +21,7 @@ JOB = Job(
     events=closes,
     key="symbol",
     settings=lambda keys: f'bar = "{BAR_US}us"\nmax_symbols = {max(keys, 5000)}',
-    size=200_000,
+    size=100_000,
     peer_size=600_000,
     crowd_size=400_000,
     most_keys=10_000,
