@@ -76,7 +76,9 @@ class Consumer(Protocol):
 class Producer(Protocol):
     """Unfit for further use after any error."""
 
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        """Open a transaction, unless one is open."""
+
     def send(self, messages: Messages) -> None: ...
     def confirm(self) -> None:
         """Wait until the broker has every message sent. If one is lost, this fails, or else the commit does."""

@@ -1,8 +1,10 @@
 """The client interface on kafka-python, with guards where that library's defaults would break exactly-once."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
@@ -12,6 +14,7 @@ from kafka.structs import MemberState, TopicPartition
 from stream.kafka.admin import Admin, as_offsets, translated
 from stream.kafka.client import CALL_TIMEOUT_MS, Address, BrokerError, Messages, Polled, Position
 from stream.kafka.placement import partition_of
+from stream.kafka.poll_size import PollSize
 from stream.records import Records
 
 _JOIN_POLL_MS = 3000
@@ -78,16 +81,20 @@ def _park(consumer: Any, partitions: Any) -> None:
 class _Reader:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
+        self._size = PollSize(consumer.config["max_poll_records"])
 
     @translated()
     def poll(self, timeout_s: float) -> Polled:
+        consumer, most = self._consumer, self._size.records
         try:
             # Given buffered records, `poll` fetches ahead at once, and what arrives later waits a whole extra turn.
-            fetched = self._consumer._fetcher.fetched_records()[0] or self._consumer.poll(1000 * timeout_s)
+            fetched = consumer._fetcher.fetched_records(most)[0] or consumer.poll(1000 * timeout_s, most)
         except errors.OffsetOutOfRangeError as error:
             self._consumer.pause(*error.args[0])
             return Polled(out_of_range=[Address(*partition) for partition in error.args[0]])
-        return Polled([_as_records(partition, messages) for partition, messages in fetched.items()])
+        batches = [_as_records(partition, messages) for partition, messages in fetched.items()]
+        self._size.learn(batches)
+        return Polled(batches)
 
     @translated()
     def read_from(self, address: Address, offset: int) -> None:
@@ -186,37 +193,42 @@ class _Producer:
     def begin(self) -> None:
         if not self._open:
             self._producer.begin_transaction()
-        self._open, self._written = True, set()
+        self._open = True
 
     @translated()
     def expect(self, more: bool) -> None:
+        likely, self._written = self._written, set()
         if more and not self._open:
-            likely = self._written
             self.begin()
             self._enrol(likely)
             self._producer._sender.wakeup()
         elif self._open and not more:
             self.commit()
 
-    def _enrol(self, partitions: set[Any]) -> None:
+    def _enrol(self, partitions: Iterable[Any]) -> None:
         """All in one request. Left to `send`, the first would go alone."""
-        self._written |= partitions
         for partition in partitions:
             self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
 
     @translated()
     def send(self, messages: Messages) -> None:
         topic, keys, values, partition = messages
-        send, count = self._producer.send, len(self._producer.partitions_for(topic))
-        places = [partition_of(key, count) for key in keys] if partition is None else [partition] * len(keys)
+        count = len(self._producer.partitions_for(topic))
+        places = list(map(partition_of, keys, repeat(count))) if partition is None else [partition] * len(keys)
+        targets = {place: TopicPartition(topic, place) for place in set(places)}
         if self._open:
-            self._enrol({TopicPartition(topic, place) for place in set(places)})
-        self._unconfirmed += map(send, repeat(topic), values, keys, repeat(None), places)
+            self._written.update(targets.values())
+            self._enrol(targets.values())
+        # The library's `send` spends as long on checking each message as on adding it to a batch.
+        columns = map(targets.get, places), repeat(int(1000 * time.time())), keys, values, repeat([])
+        self._unconfirmed += map(itemgetter(0), map(self._producer._accumulator.append, *columns))
+        self._producer._sender.wakeup()
 
     @translated()
     def confirm(self) -> None:
         # A batch that failed or expired doesn't always fail the commit, so each send is checked.
-        self._producer.flush(CALL_TIMEOUT_MS / 1000)
+        if self._unconfirmed:
+            self._producer.flush(CALL_TIMEOUT_MS / 1000)
         sent, self._unconfirmed = self._unconfirmed, []
         for future in sent:
             if not future.succeeded():
@@ -224,6 +236,7 @@ class _Producer:
 
     @translated()
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
+        self.confirm()  # After a failed batch the library may start a new epoch, where the offsets would commit alone.
         self._await(self._producer._transaction_manager.send_offsets_to_transaction(as_offsets(offsets), membership))
 
     @translated()

@@ -19,13 +19,18 @@ def commit(
     producer: Producer, messages: Iterable[Messages], offsets: Mapping[Address, Position], membership: object
 ) -> None:
     """One transaction. After a BrokerError its outcome is unknown, and the producer must be closed."""
+    send(producer, messages)
+    if offsets:
+        producer.send_offsets(offsets, membership)
+    producer.confirm()
+    producer.commit()
+
+
+def send(producer: Producer, messages: Iterable[Messages]) -> None:
+    """Put messages on their way. No reader sees them before the next `commit`."""
     producer.begin()
     for batch in messages:
         producer.send(batch)
-    producer.confirm()
-    if offsets:
-        producer.send_offsets(offsets, membership)
-    producer.commit()
 
 
 def as_messages(pipeline: PipelineConfig, *outputs: Outputs) -> Iterator[Messages]:

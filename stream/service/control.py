@@ -57,6 +57,9 @@ class ControlLog:
     def create(self) -> None:
         self._client.create(self._address.topic, 1, KEPT_FOR_EVER)
 
+    def is_behind(self, bounds: Sequence[Bounds]) -> bool:
+        return any(end != self._read_to for _, end in bounds)
+
     def refresh(self) -> None:
         for start, end in self._client.bounds(self._address.topic):
             for records in read_spans(self._client, {self._address: Bounds(max(start, self._read_to), end)}):

@@ -16,15 +16,18 @@ log = logging.getLogger("driftline")
 HOMES = "homes"
 FLUSH_EVERY_S = 0.02
 _RETRY_S = 1.0
-_FIELDS_PER_CALL = 2000
+_FIELDS_PER_CALL = 1000
+# Lists travel as one MessagePack argument, since redis-py spends a microsecond of Python on each argument.
+_SET = "redis.call('HSET', KEYS[1], unpack(cmsgpack.unpack(ARGV[1])))"
 _CLAIM = """
-for i = 2, #ARGV do
-    if redis.call('HSETNX', KEYS[1], ARGV[i], ARGV[1]) == 0 then
-        local home = redis.call('HGET', KEYS[1], ARGV[i])
-        if home ~= ARGV[1] then return {ARGV[i], home} end
+for _, key in ipairs(cmsgpack.unpack(ARGV[2])) do
+    if redis.call('HSETNX', KEYS[1], key, ARGV[1]) == 0 then
+        local home = redis.call('HGET', KEYS[1], key)
+        if home ~= ARGV[1] then return {key, home} end
     end
 end
 """
+_as_argument = msgspec.msgpack.Encoder().encode
 
 
 class Directory(Protocol):
@@ -41,7 +44,7 @@ class RedisDirectory:
 
     @reaching_redis()
     def claim(self, keys: Collection[str], partition: int) -> tuple[str, int] | None:
-        taken = self._redis.eval(_CLAIM, 1, f"{self._prefix}:{HOMES}", partition, *keys)
+        taken = self._redis.eval(_CLAIM, 1, f"{self._prefix}:{HOMES}", partition, _as_argument(list(keys)))
         return (taken[0].decode(), int(taken[1])) if taken else None
 
     @reaching_redis()
@@ -51,8 +54,8 @@ class RedisDirectory:
             part = items[start : start + _FIELDS_PER_CALL]
             if gone := [key for key, value in part if value is None]:
                 self._redis.hdel(f"{self._prefix}:{name}", *gone)
-            if len(gone) < len(part):
-                self._redis.hset(f"{self._prefix}:{name}", mapping={key: value for key, value in part if value})
+            if fields := [text for key, value in part if value for text in (key, value.decode())]:
+                self._redis.eval(_SET, 1, f"{self._prefix}:{name}", _as_argument(fields))
 
 
 def overlay(older: Lookups, newer: Lookups) -> Lookups:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from stream.kafka.client import Address, Client, Messages, Polled, Position, Producer
-from stream.service.commit import commit
+from stream.service.commit import commit, send
 
 
 class Session:
@@ -28,6 +28,11 @@ class Session:
                 self._close_producer()
                 self._producer = self._client.producer(f"{self._group}.{partition}")
         return polled
+
+    def send_ahead(self, messages: Iterable[Messages]) -> None:
+        """Part of a `commit` that must follow before the next poll."""
+        assert self._producer is not None
+        send(self._producer, messages)
 
     def commit(self, messages: Iterable[Messages], offsets: Mapping[Address, Position]) -> None:
         assert self._producer is not None

@@ -27,10 +27,12 @@ class Counts:
 
     def add(self, outputs: Outputs) -> None:
         self.events += outputs.accepted
-        self.predictions += len(outputs.predictions)
-        self.rejected.update(rejection.reason for rejection in outputs.rejected)
-        self.alarms.update(outputs.alarms)
-        self.skipped.update(outputs.skipped)
+        self.predictions += outputs.prediction_count
+        if outputs.rejected:
+            self.rejected.update(rejection.reason for rejection in outputs.rejected)
+        if outputs.alarms or outputs.skipped:
+            self.alarms.update(outputs.alarms)
+            self.skipped.update(outputs.skipped)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -92,6 +93,8 @@ def serve(
     compile_kernels(pipelines)
     loops = [_Loop(each, number, stop, post) for pipeline in pipelines for each in _stages(config, pipeline)]
     gc.freeze()
+    # A commit lets go of the GIL a dozen times, and by default a background job may keep it for 5 ms each time.
+    sys.setswitchinterval(0.0005)
     with batch_allocation():
         return _watch(loops)
 

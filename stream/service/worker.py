@@ -4,12 +4,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import filterfalse
 
 from state.checkpoint import Changes
 from state.errors import StoreUnavailableError
 from stream.config import Config, PipelineConfig
 from stream.kafka.client import Address, BrokerError
-from stream.records import LATEST, Records
+from stream.records import LATEST, Outputs, Records
 from stream.sequencer.envelope import unpack
 from stream.service import restore, route
 from stream.service.checkpoints import Checkpointer
@@ -25,6 +26,7 @@ from stream.service.restorer import Restorer
 from stream.service.saving import BUSY_POLL_S, Saver
 from stream.service.snapshots import Snapshotter, create_snapshot_topic, write_snapshot
 from stream.service.stops import PartitionStoppedError
+from stream.service.survey import Survey, Surveyor
 
 log = logging.getLogger("driftline")
 
@@ -43,12 +45,13 @@ class Worker(GroupLoop):
         self._publisher = Publisher(around.directory, around.background())
         self._checkpoint_jobs, self._snapshot_jobs = PacedWrites(around.background()), PacedWrites(around.background())
         self._saver = Saver(config.redis, around.clock, self._still_owns)
+        self._surveyor = Surveyor(around, pipeline.own_topic("control"))
         self._first_ends: dict[str, list[int]] = {}
         self._topic = ""
         self.latency = Latency()
         self._settled = False
         self._snapshot_every_s = config.kafka.snapshot_every_s
-        self._surveyed_at = self._claims_resume_at = 0.0
+        self._claims_resume_at = 0.0
 
     @property
     def ready(self) -> bool:
@@ -72,6 +75,7 @@ class Worker(GroupLoop):
         for _ in range(2):  # The write under way, then what waited for it.
             self._publisher.flush(now, wait=True)
         self._leave()
+        self._surveyor.close()
         for partition, progress in live:
             partition.snapshots.start(progress.task, now)
             partition.snapshots.settle(wait=True)
@@ -108,6 +112,7 @@ class Worker(GroupLoop):
 
     def _forget(self) -> None:
         self._settled = False
+        self._surveyor.forget()
         for partition in self.partitions.values():
             partition.doubt()
 
@@ -120,11 +125,9 @@ class Worker(GroupLoop):
                 self._take(polled.assigned, now)
             for address in polled.out_of_range:
                 self._fell_off_log(session, self.partitions[address.partition])
-            surveying = now - self._surveyed_at >= SURVEY_S
-            if surveying:
-                self._surveyed_at = now
-                self._survey(session)
-            self._process(session, polled.batches, surveying)
+            if survey := self._surveyor.news(self._topic, now):
+                self._heed(session, survey)
+            self._process(session, polled.batches, skip_markers=survey is not None)
             for partition in self.partitions.values():
                 with self._stopping(session, partition):
                     self._tend(session, partition, now)
@@ -157,6 +160,7 @@ class Worker(GroupLoop):
         assert self.route is not None
         arrived = {records.partition: unpack(records) if self.route.sequenced else records for records in batches}
         done: list[tuple[Partition, Progress, Work]] = []
+        unsent: list[Outputs] = []
         for number, partition in self.partitions.items():
             if progress := partition.progress:
                 with self._stopping(session, partition):
@@ -170,13 +174,18 @@ class Worker(GroupLoop):
                         self._check_homes(partition, work)
                         progress.unpublished = work.lookups
                         done.append((partition, progress, work))
+                        unsent += work.outputs
+            if sum([outputs.prediction_count for outputs in unsent]) > self.config.kafka.batch_records // 10:
+                # The broker takes these while the next partition is processed. A few aren't worth a request.
+                session.send_ahead(as_messages(self.pipeline, *unsent))
+                unsent = []
         offsets = {
             partition.address: as_position(progress.task.stamp)
             for partition, progress, _ in done
             if progress.task.stamp != progress.committed
         }
         if offsets:
-            messages = list(as_messages(self.pipeline, *(outputs for *_, work in done for outputs in work.outputs)))
+            messages = list(as_messages(self.pipeline, *unsent))
             if erased := [entry for *_, work in done for entry in work.erased]:
                 messages.append(self._control.messages(erased))
             session.commit(messages, offsets)
@@ -201,7 +210,7 @@ class Worker(GroupLoop):
         if gone := [key for key, output in latest.items() if output is None and key in partition.homed]:
             partition.homed.difference_update(gone)
             work.lookups[HOMES] = dict.fromkeys(gone)
-        new = [key for key in latest.keys() - partition.homed if latest[key] is not None]
+        new = [key for key in filterfalse(partition.homed.__contains__, latest) if latest[key] is not None]
         if not new or self._around.clock() < self._claims_resume_at:
             return
         try:
@@ -238,15 +247,15 @@ class Worker(GroupLoop):
         with closing(self._around.connect()) as client:
             write_snapshot(client, self.pipeline, number, copy, only_forwards=True)
 
-    def _survey(self, session: Session) -> None:
+    def _heed(self, session: Session, survey: Survey) -> None:
         """Measure the lag, and look for erasures and for a topic that changed under us."""
-        self._control.refresh()
-        topic, bounds = self._around.client.describe(self._topic), self._around.client.bounds(self._topic)
+        if self._control.is_behind(survey.control_bounds):
+            self._control.refresh()
         for number, partition in self.partitions.items():
             if partition.progress:
                 with self._stopping(session, partition):
-                    restore.check_topic(partition.progress.committed, topic)
-                    partition.lag = max(0, bounds[number].end - session.consumer.position(partition.address))
+                    restore.check_topic(partition.progress.committed, survey.topic)
+                    partition.lag = max(0, survey.bounds[number].end - session.consumer.position(partition.address))
 
     @contextmanager
     def _stopping(self, session: Session, partition: Partition) -> Iterator[None]:

@@ -14,14 +14,21 @@ def servers(require_server, tmp_path_factory):
         yield started
 
 
-def test_each_kind_of_fault_changes_nothing(servers):
-    result = soak(servers, list(SHARES), events=20_000, seed=1)
+def test_each_kind_of_fault_changes_nothing(servers, client_name):
+    result = soak(servers, list(SHARES), events=20_000, seed=1, client=client_name)
     assert result.clean, result
     assert result.outputs >= result.events >= 20_000
 
 
-def test_faults_change_nothing_on_the_sequenced_route(servers):
+def test_the_faults_that_reach_the_client_change_nothing_on_confluent(servers):
+    faults = [Faults.drop_commit_reply, Faults.freeze_worker, Faults.kill_worker, Faults.scale]
+    result = soak(servers, faults, events=10_000, seed=3, client="confluent")
+    assert result.clean, result
+    assert result.outputs >= result.events >= 10_000
+
+
+def test_faults_change_nothing_on_the_sequenced_route(servers, client_name):
     faults = [Faults.drop_commit_reply, Faults.freeze_worker, Faults.flush_redis, Faults.kill_worker]
-    result = soak(servers, faults, events=10_000, seed=2, sequenced=True)
+    result = soak(servers, faults, events=10_000, seed=2, sequenced=True, client=client_name)
     assert result.clean, result
     assert result.outputs >= result.events >= 10_000

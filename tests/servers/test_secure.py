@@ -13,7 +13,9 @@ from deploy.stack.server import HOST, free_port
 from state.errors import StoreUnavailableError
 from state.stores.redis import RedisStore
 from stream.config import KafkaConfig, RedisConfig
+from stream.kafka import tools
 from stream.kafka.client import BrokerError, connect
+from stream.kafka.confluent.producer import Producer
 from stream.service.redis_connection import connect_redis, task_store
 from stream.task import read_header
 from tests.servers.harness import quotes, wait_for
@@ -179,6 +181,24 @@ def test_client_certificates_and_an_acl_user_whose_secrets_stay_hidden(deploy_on
     assert SECRET not in f"{shown} {checked.stdout} {checked.stderr} {stored} {manifest}"
 
 
+@pytest.mark.parametrize("way", ["scram", "plain", "mutual"])
+def test_confluent_takes_each_way_in(way, deploy_on, brokers, redis_server):
+    deployment = deploy_on(brokers[way] | {"client": "confluent"}, {"url": redis_server.url})
+    if way == "scram":
+        assert SECRET not in run_through(deployment)
+    else:
+        deployment.send(quotes(10))
+        assert sum(map(len, tools.tail(deployment.client, deployment.pipeline.topic, True, False))) == 10
+
+
+def test_confluent_itself_distrusts_a_strange_certificate_and_hides_a_wrong_password(brokers, pem, caplog):
+    cases = {"certificate verify failed": {"ca_file": pem["stranger.crt"]}, "SASL": {"password": WRONG_PASSWORD}}
+    for cause, settings in cases.items():
+        with closing(Producer(KafkaConfig(**brokers["scram"] | settings), None)) as producer:
+            wait_for(lambda: producer._producer.poll(0) < 0 or cause in caplog.text, cause, 20)  # noqa: B023
+    assert SECRET not in caplog.text
+
+
 def test_checkpoints_follow_a_sentinel_failover(deploy_on, brokers, start_redis):
     secured = {"requirepass": PASSWORD, "masterauth": PASSWORD, "repl-diskless-sync-delay": 0}
     primary = start_redis(secured)
@@ -204,14 +224,14 @@ def test_checkpoints_follow_a_sentinel_failover(deploy_on, brokers, start_redis)
 
 def kafka_failure(settings):
     with closing(connect(KafkaConfig(**settings))) as client, pytest.raises(BrokerError) as caught:
-        client.describe("p")
+        client.producer()
     return str(caught.value)
 
 
 def test_kafka_failures_name_their_cause(deploy_on, brokers, pem):
     service = deploy_on(brokers["scram"] | {"password": WRONG_PASSWORD}, {}).start()
     cases = {
-        "refused the login": brokers["plain"] | {"password": WRONG_PASSWORD},
+        "refused the login": brokers["plain"] | {"password": WRONG_PASSWORD, "client": "confluent"},
         "certificate is not trusted": brokers["scram"] | {"ca_file": pem["stranger.crt"]},
         "`sasl_mechanism`": brokers["scram"] | {"sasl_mechanism": "SCRAM-SHA-256"},
         "`certificate_file`": {"bootstrap": brokers["mutual"]["bootstrap"], "ca_file": pem["ca.crt"]},

@@ -35,7 +35,7 @@ class Workload(NamedTuple):
 
 
 def config_of(settings, **redis):
-    sections = {"kafka": {"snapshot_every_s": 8}, "redis": {"checkpoint_every_s": 4} | redis}
+    sections = {"kafka": {"snapshot_every_s": 8, "batch_records": 20}, "redis": {"checkpoint_every_s": 4} | redis}
     return parse_config(sections | {"pipelines": {"p": settings}})
 
 

@@ -19,7 +19,7 @@ _SETTINGS = {
     "message.max.bytes": 16 << 20,
     "message.timeout.ms": CALL_TIMEOUT_MS,
     "batch.size": 512 << 10,
-    "linger.ms": 50,  # `confirm` flushes, so this delays nothing.
+    "linger.ms": 1,  # Messages travel while the offsets are sent. Enrolling their partitions takes this long anyway.
     "retry.backoff.ms": 1,  # Back-to-back transactions retry routinely. Each further retry waits twice as long.
     "topic.metadata.refresh.fast.interval.ms": 50,
     # The queue never holds more than the caller's own batch, since `confirm` empties it.
@@ -34,6 +34,7 @@ class Producer:
         failures: list[object] = []
         self._failures = failures
         self._topics: set[str] = set()
+        self._open = False
         own: dict[str, Any]
         if transactional_id:
             # A delivery callback takes the GIL for each message, and here a lost message fails the commit anyway.
@@ -50,7 +51,9 @@ class Producer:
 
     @translated()
     def begin(self) -> None:
-        self._producer.begin_transaction()
+        if not self._open:
+            self._producer.begin_transaction()
+        self._open = True
 
     def expect(self, more: bool) -> None:
         """The library enrols a partition only with its first message."""
@@ -83,6 +86,7 @@ class Producer:
     @translated()
     def commit(self) -> None:
         self._producer.commit_transaction(CALL_TIMEOUT_S)
+        self._open = False
 
     def close(self) -> None:
         """The library's `close` waits for the broker without limit. The id's next holder ends an open transaction."""

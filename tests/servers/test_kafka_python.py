@@ -1,73 +1,34 @@
 """Each test fails if the kafka-python adapter, or the loop around it, drops one of its guards."""
 
 import threading
-import uuid
-from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from kafka import KafkaProducer, errors
+from kafka import errors
 from kafka.record import util
 from kafka.structs import MemberState, TopicPartition
 
 from stream.config import KafkaConfig
-from stream.kafka import kafka_python, tools
+from stream.kafka import kafka_python
 from stream.kafka.client import Address, BrokerError, Messages, Polled, Position
 from stream.kafka.placement import partition_of
 from stream.service import process
 from stream.service.commit import commit
 from stream.service.group import Session
 from stream.service.loop import GroupLoop
-from tests.servers.harness import wait_for
-
-
-class Bench(ExitStack):
-    """A topic of one partition, and a group of the same name."""
-
-    def __init__(self, bootstrap):
-        super().__init__()
-        self.client = self.keep(kafka_python.KafkaPythonClient(KafkaConfig(bootstrap=bootstrap)))
-        self.name = uuid.uuid4().hex
-        self.address = Address(self.name, 0)
-        self.client.create(self.name, 1, {"max.message.bytes": "10000"})
-
-    def keep(self, closable):
-        return self.enter_context(closing(closable))
-
-    def producer(self):
-        return self.keep(self.client.producer(self.name))
-
-    def messages(self, *values):
-        return Messages(self.name, [None] * len(values), values)
-
-    def write(self, *values):
-        commit(self.producer(), [self.messages(*values)], {}, None)
-        wait_for(lambda: values[-1] in self.read(), "the commit to show", 20)
-
-    def leave_open(self, value, transactional_id):
-        producer = self.keep(self.client.producer(transactional_id))
-        producer.begin()
-        producer.send(self.messages(value))
-        producer.confirm()
-
-    def join(self):
-        member = self.keep(self.client.member(self.name, self.name))
-        return member, wait_for(lambda: member.poll(0.1).membership, "the group to settle")
-
-    def read(self):
-        return [value for records in tools.tail(self.client, self.name, True, False) for value in records.values]
+from tests.servers.bench import Bench
 
 
 @pytest.fixture
 def bench(kafka):
-    with Bench(kafka.bootstrap) as made:
+    with Bench(kafka.bootstrap, "kafka-python") as made:
         yield made
 
 
 def fake_member(**membership):
     """A member that has settled, on a library consumer that has one record ready."""
-    consumer, partition = Mock(), TopicPartition("ticks", 0)
+    consumer, partition = Mock(config={"max_poll_records": 10}), TopicPartition("ticks", 0)
     stable = {"state": MemberState.STABLE, "generation_id": 3, "member_id": "me"}
     consumer.group_metadata.return_value = SimpleNamespace(**stable)
     consumer._fetcher.fetched_records.return_value = {partition: [("ticks", 0, 0, 7, 0, 0, b"key", b"value")]}, False
@@ -97,17 +58,6 @@ def test_a_member_only_polls_and_at_length_while_the_group_settles(callback):
     assert consumer._coordinator.poll.call_args.kwargs["timeout_ms"] >= 1000
 
 
-def test_a_zombie_cannot_commit(bench):
-    zombie, membership = bench.join()
-    zombie.close()
-    successor, _ = bench.join()
-    with pytest.raises(BrokerError):
-        commit(bench.producer(), [bench.messages(b"stale")], {bench.address: Position(5, "")}, membership)
-    bench.write(b"fresh")
-    assert bench.read() == [b"fresh"]
-    assert successor.committed(bench.address) is None
-
-
 def test_a_send_that_the_broker_refused_fails_its_confirmation(bench):
     with pytest.raises(BrokerError):
         bench.leave_open(b"x" * 20_000, bench.name)
@@ -115,7 +65,8 @@ def test_a_send_that_the_broker_refused_fails_its_confirmation(bench):
 
 def test_an_expired_send_stops_the_commit_before_its_offsets():
     library = Mock(**{"partitions_for.return_value": {0}})
-    library.send.return_value = Mock(**{"succeeded.return_value": False, "get.side_effect": errors.KafkaTimeoutError})
+    expired = Mock(**{"succeeded.return_value": False, "get.side_effect": errors.KafkaTimeoutError})
+    library._accumulator.append.return_value = [expired]
     with pytest.raises(BrokerError):
         commit(
             kafka_python._Producer(library), [Messages("a", [None], [b""])], {Address("b", 0): Position(1, "")}, Mock()
@@ -166,47 +117,6 @@ def test_a_producer_is_never_used_after_an_error():
     producers[0].close.assert_called()
 
 
-def test_a_new_owner_ends_the_transaction_that_a_dead_one_left_open(bench):
-    bench.leave_open(b"abandoned", f"{bench.name}.0")
-    commit(bench.producer(), [bench.messages(b"later")], {}, None)
-    assert bench.read() == []
-    session = bench.keep(Session(bench.client, bench.name, bench.name))
-    wait_for(lambda: session.poll(0.1).assigned, "the partition")
-    assert wait_for(bench.read, "the later record to show", 20) == [b"later"]
-
-
-def test_a_member_reads_only_from_where_it_is_told_and_commits_nothing_itself(bench):
-    member, _ = bench.join()
-    bench.write(b"a", b"b", b"c")
-    assert not any(member.poll(0.1).batches for _ in range(5))
-    member.read_from(bench.address, 1)
-    assert list(wait_for(lambda: member.poll(0.1).batches, "records")[0].values) == [b"b", b"c"]
-    assert not member._consumer.config["enable_auto_commit"]
-
-
-def test_records_that_were_deleted_are_reported_and_never_skipped(bench):
-    bench.write(b"a", b"b", b"c")
-    bench.client.trim(bench.address, 2)
-    reader = bench.keep(bench.client.reader([bench.address]))
-    reader.read_from(bench.address, 0)
-    assert wait_for(lambda: reader.poll(0.1).out_of_range, "the report", 10) == [bench.address]
-
-
-def test_reading_to_the_end_passes_aborted_records_and_markers(bench):
-    bench.write(b"kept")
-    bench.leave_open(b"aborted", bench.name)
-    bench.producer()
-    wait_for(lambda: bench.client.bounds(bench.name)[0].end == 4, "the abort")
-    assert bench.read() == [b"kept"]
-
-
-@pytest.mark.parametrize("codec", ["gzip", "lz4", "snappy", "zstd"])
-def test_input_can_come_in_any_codec(bench, kafka, codec):
-    producer = bench.keep(KafkaProducer(bootstrap_servers=kafka.bootstrap, compression_type=codec))
-    producer.send(bench.name, b"tick" * 500).get(30)
-    assert bench.read() == [b"tick" * 500]
-
-
 def test_checksums_are_native():
     assert util.crc32c_c is not None
 
@@ -215,6 +125,7 @@ def test_the_settings_that_no_quick_experiment_shows(bench):
     consumer, producer = bench.join()[0]._consumer.config, bench.producer()._producer.config
     assert [assignor.name for assignor in consumer["partition_assignment_strategy"]] == ["roundrobin"]
     assert consumer["group_instance_id"] is None
+    assert not consumer["enable_auto_commit"]
     assert consumer["session_timeout_ms"] == 1000 * KafkaConfig().session_timeout_s
     assert consumer["max_poll_records"] == KafkaConfig().batch_records
     assert producer["retry_backoff_ms"] < 10
