@@ -118,7 +118,8 @@ class _Reader:
     @translated()
     def committed(self, address: Address) -> Position | None:
         found = self._consumer.committed(TopicPartition(*address), metadata=True, timeout_ms=CALL_TIMEOUT_MS)
-        return None if found is None else Position(found.offset, found.metadata or "")
+        # confluent-kafka commits a note with the zero that ends it in C.
+        return None if found is None else Position(found.offset, (found.metadata or "").removesuffix("\0"))
 
     def close(self) -> None:
         with suppress(errors.KafkaError, OSError):
@@ -220,8 +221,9 @@ class _Producer:
             self._written.update(targets.values())
             self._enrol(targets.values())
         # The library's `send` spends as long on checking each message as on adding it to a batch.
-        columns = map(targets.get, places), repeat(int(1000 * time.time())), keys, values, repeat([])
-        self._unconfirmed += map(itemgetter(0), map(self._producer._accumulator.append, *columns))
+        append, now_ms = self._producer._accumulator.append, int(1000 * time.time())
+        appended = map(append, map(targets.get, places), repeat(now_ms), keys, values, repeat(()))
+        self._unconfirmed += map(itemgetter(0), appended)
         self._producer._sender.wakeup()
 
     @translated()

@@ -15,6 +15,7 @@ from stream.kafka.confluent import consumer
 from stream.kafka.placement import partition_of
 from stream.service.commit import commit
 from stream.service.group import Session
+from tests.conftest import CLIENTS
 from tests.servers.bench import Bench
 from tests.servers.harness import quotes, wait_for
 
@@ -120,6 +121,13 @@ def test_committed_waits_for_an_open_transaction_and_keeps_the_note(bench):
         assert not wait([asked], 0.3).done
         producer.commit()
         assert asked.result() == position
+
+
+def test_a_note_reads_the_same_with_either_client(bench, kafka):
+    commit(bench.producer(), [], {bench.address: Position(3, "note")}, bench.join()[1])
+    for name in CLIENTS:
+        client = bench.keep(connect(KafkaConfig(bootstrap=kafka.bootstrap, client=name)))
+        assert bench.keep(client.reader([bench.address], bench.name)).committed(bench.address) == (3, "note")
 
 
 def test_a_position_passes_markers_survives_a_pause_and_can_go_back(bench):
