@@ -11,7 +11,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream.config import KafkaConfig
 from stream.kafka.client import Address, BrokerError, Polled, Position
-from stream.kafka.confluent.library import CALL_TIMEOUT_S, broker_error, connection_settings, translated
+from stream.kafka.confluent.library import broker_error, connection_settings, translated
+from stream.kafka.kafka_python import KafkaPythonClient
 from stream.kafka.poll_size import MAX_POLL_BYTES, PollSize
 from stream.records import Records
 
@@ -50,7 +51,9 @@ class Reader:
 
     @translated()
     def __init__(self, config: KafkaConfig, group: str | None) -> None:
-        self._consumer, self._has_group = _open(config, group or _NO_GROUP), group is not None
+        self._config, self._group_id = config, group
+        self._consumer = _open(config, group or _NO_GROUP)
+        self._offsets: Any = None
         self._size = PollSize(config.batch_records)
         self._reading: set[Address] = set()
         self._known: dict[Address, int] = {}
@@ -80,7 +83,7 @@ class Reader:
                 if (address := Address(failure.topic(), failure.partition())) in self._reading:
                     lost.append(address)
                     self.pause(address)
-            elif code != KafkaError.GROUP_AUTHORIZATION_FAILED or self._has_group:
+            elif code != KafkaError.GROUP_AUTHORIZATION_FAILED or self._group_id:
                 raise broker_error(failure.error())
         return lost
 
@@ -108,14 +111,14 @@ class Reader:
         _, end = self._consumer.get_watermark_offsets(TopicPartition(*address), cached=True)
         return bool(0 <= end <= self.position(address))
 
-    @translated()
     def committed(self, address: Address) -> Position | None:
-        (found,) = self._consumer.committed([TopicPartition(*address)], CALL_TIMEOUT_S)
-        if found.error:
-            raise broker_error(found.error)
-        return None if found.offset < 0 else Position(found.offset, found.metadata or "")
+        """Asked of kafka-python. This library reads on past the end of a note that it didn't write itself."""
+        self._offsets = self._offsets or KafkaPythonClient(self._config).reader([address], self._group_id)
+        return self._offsets.committed(address)
 
     def close(self) -> None:
+        if self._offsets:
+            self._offsets.close()
         with suppress(KafkaException):
             self._consumer.close()
 
