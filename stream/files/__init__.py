@@ -1,4 +1,4 @@
-"""Files of events, as records. A row becomes a JSON record, so `feed` and `replay` see the same bytes."""
+"""Files of events, as records. A row stands for a JSON record, so `feed` and `replay` see the same events."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

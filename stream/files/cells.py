@@ -17,8 +17,9 @@ _SINGLE_READS = 20
 
 
 class FrameCells(Cells):
-    def __init__(self, frame: polars.DataFrame) -> None:
-        self._frame, self._count, self._single_reads = frame, len(frame), 0
+    def __init__(self, frame: polars.DataFrame, numbers: dict[str, AnyArray] | None = None) -> None:
+        """`numbers` has what some columns of text are known to mean."""
+        self._frame, self._numbers, self._count, self._single_reads = frame, numbers or {}, len(frame), 0
 
     def __len__(self) -> int:
         return self._count
@@ -28,7 +29,9 @@ class FrameCells(Cells):
 
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):
-            return self if place.indices(self._count) == (0, self._count, 1) else FrameCells(self._frame[place])
+            if place.indices(self._count) == (0, self._count, 1):
+                return self
+            return FrameCells(self._frame[place], {name: array[place] for name, array in self._numbers.items()})
         self._single_reads += 1  # A few rejections aren't worth encoding every row.
         return json_lines(self._frame[place])[0] if self._single_reads <= _SINGLE_READS else self._lines[place]
 
@@ -44,17 +47,18 @@ class FrameCells(Cells):
         return name in self._columns
 
     def within_limits(self) -> bool:
-        longest = 0
-        for name, column in self._columns.items():
-            kind = column.dtype
-            if kind.is_nested() or kind.is_object():
-                return False
-            text: Any = (column.str.len_bytes().max() or 0) if kind == polars.String else 0
-            longest += _LONGEST_ESCAPE * (len(name) + text) + _LONGEST_OTHER_CELL
-        return longest <= MAX_RECORD_BYTES
+        kinds = {kind.base_type() for kind in self._frame.dtypes}
+        if any(kind.is_nested() or kind.is_object() for kind in kinds):
+            return False
+        characters = sum(map(len, self._columns))
+        if polars.String in kinds:
+            characters += sum(self._frame.select(polars.col(polars.String).str.len_bytes().max().fill_null(0)).row(0))
+        return _LONGEST_ESCAPE * characters + _LONGEST_OTHER_CELL * len(self._columns) <= MAX_RECORD_BYTES
 
     def numbers(self, name: str) -> AnyArray | None:
         column = self._columns[name]
+        if name in self._numbers:
+            return self._numbers[name]
         if type(column.dtype) is polars.Float64:
             return column.to_numpy()
         if type(column.dtype) in _WHOLE and not column.has_nulls():
@@ -66,7 +70,8 @@ class FrameCells(Cells):
         kind = column.dtype
         if not isinstance(kind, polars.Datetime) or column.has_nulls() or (zoned_only and not kind.time_zone):
             return None
-        counts, per_millisecond = column.to_physical().to_numpy(), _PER_MILLISECOND[kind.time_unit]
+        counts: Ints = column.to_physical().to_numpy()
+        per_millisecond = _PER_MILLISECOND[kind.time_unit]
         return counts // (per_millisecond // 1000) if per_millisecond > 1 else counts.clip(-(2**52), 2**52) * 1000
 
     def distinct(self, name: str) -> tuple[Ints, bytes]:

@@ -10,6 +10,8 @@ import msgspec
 from state.errors import UsageError
 from stream.decoding.settings import InputSettings
 
+ROUNDED = re.compile(r"^\d(?:[.,]\d{1,8})?[eE]\+(?:09|1\d)$", re.MULTILINE)
+NUMERIC_TIME = re.compile(r"[\d.,' \u00a0\u202f]+")
 _PLAIN = msgspec.json.Decoder(list[float])
 _ENOUGH_VOTES = 100
 _CURRENCY = "$€£¥₹ \u00a0\u202f"
@@ -30,16 +32,16 @@ class NumberReader:
     """Reads one file, whose decimal mark is declared or is settled by the numbers that can be read only one way."""
 
     def __init__(self, settings: InputSettings, delimiter: str) -> None:
-        self._mark = None if settings.decimal_mark == "auto" else str(settings.decimal_mark)
+        self.mark = None if settings.decimal_mark == "auto" else str(settings.decimal_mark)
         self._point_is_usual = delimiter != ";"
 
     def respell(self, columns: Sequence[list[str]], where: Callable[[int], str]) -> None:
         """Change the cells in place. One that is no number stays as it is, for the decoder to judge."""
         unusual = [column for column in columns if not _plain(column)]
-        if self._mark is None:
+        if self.mark is None:
             self._settle_mark(columns, where)
-        for column in columns if self._mark == "," else unusual:
-            column[:] = [_respelled(cell, self._mark or ".") or cell for cell in column]
+        for column in columns if self.mark == "," else unusual:
+            column[:] = [_respelled(cell, self.mark or ".") or cell for cell in column]
 
     def _settle_mark(self, columns: Sequence[list[str]], where: Callable[[int], str]) -> None:
         doubt = None
@@ -55,7 +57,7 @@ class NumberReader:
             if votes.total() >= _ENOUGH_VOTES:
                 break
         if votes:  # A majority, so that one stray cell can't change how the rest is read.
-            self._mark = "." if votes["."] >= votes[","] else ","
+            self.mark = "." if votes["."] >= votes[","] else ","
         elif doubt:
             raise UsageError(f'{doubt}: set input.decimal_mark to "." or ",".')
 

@@ -3,9 +3,11 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, compress, repeat
 from json.encoder import encode_basestring
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from state.errors import UsageError
 from stream.decoding.events import BLANKS
@@ -13,15 +15,18 @@ from stream.decoding.settings import InputSettings
 from stream.files.header import Header, split_rows
 from stream.files.layout import Group
 from stream.files.lines import Lines, numbered_records
-from stream.files.numbers import NumberReader
+from stream.files.numbers import NUMERIC_TIME, ROUNDED, NumberReader
 from stream.records import Records
 
+if TYPE_CHECKING:
+    from stream.files.plain import PlainReader
+
 MAX_LINES_PER_ROW = 100
+_WORTH_POLARS = 200
+"""Lines in a block."""
 _NEEDS_NO_ESCAPE = bytes(set(range(32, 256)) - set(b'"\\'))
-_ROUNDED = re.compile(r"^\d(?:[.,]\d{1,8})?[eE]\+(?:09|1\d)$", re.MULTILINE)
 _DATE_AS_NUMBER = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{4}|\d{6})?")
 _DAYS_SINCE_1900 = re.compile(r"[2-5]\d{4}(?:[.,]\d+)?")
-_NUMERIC_TIME = re.compile(r"[\d.,' \u00a0\u202f]+")
 
 
 class RowReader:
@@ -32,12 +37,15 @@ class RowReader:
         self._places = [place for group in self._layout.groups for place in group.places]
         self._last_place = max(self._places)
         self._template = "".join(map(self._group_template, self._layout.groups))
-        self._first_time_seen = False
+        self._begun = False
 
     def read(self, blocks: Iterable[Lines]) -> Iterator[Records]:
         waiting, first = list[str](), 0
         for block in blocks:
             if not block.lines:
+                continue
+            if not waiting and (plain := self._plain_records(block)):
+                yield plain
                 continue
             text = b"\n".join(block.lines).replace(b"\0", b" ").decode(errors="surrogateescape")
             lines, first = waiting + text.split("\n"), block.first - len(waiting)
@@ -48,6 +56,21 @@ class RowReader:
             waiting, first = lines[used:], first + used
             yield records
         yield self._row_by_row(waiting, first, more=False)[0]
+
+    def _plain_records(self, block: Lines) -> Records | None:
+        """Never the first rows, which settle how times and numbers are written. So a small file needs no polars."""
+        if not self._begun or len(block.lines) < _WORTH_POLARS or self._plain is None:
+            return None
+        cells = self._plain.read(block.lines, lambda _: self._name)
+        return Records.of(cells, self._name, block.first) if cells else None
+
+    @cached_property
+    def _plain(self) -> "PlainReader | None":
+        from stream.files.plain import PlainReader
+
+        titles = [self._layout.names[place] for place in self._places]
+        simple = len(self._layout.groups) == len(self._header.delimiter.encode()) == 1 and len({*titles}) == len(titles)
+        return PlainReader(self._header, self._settings, self._numbers) if simple else None
 
     def _group_template(self, group: Group) -> str:
         members = [(encode_basestring(self._layout.names[place]), '"%s"') for place in group.places]
@@ -135,21 +158,21 @@ class RowReader:
         for name, column in named:
             if name == time and not self._settings.time_format:
                 self._check_first_time(name, column[0], where(0))
-                if any(map(_NUMERIC_TIME.fullmatch, column[:3])):
+                if any(map(NUMERIC_TIME.fullmatch, column[:3])):
                     numeric.append(column)
             exact = name in self._layout.exact
-            if exact and "+" in (joined := "\n".join(column)) and (rounded := _ROUNDED.search(joined)):
+            if exact and "+" in (joined := "\n".join(column)) and (rounded := ROUNDED.search(joined)):
                 raise UsageError(
                     f"{where(joined.count(chr(10), 0, rounded.start()))}: `{name}` is {rounded[0]!r}, a number whose "
                     "last digits a spreadsheet has dropped: export that column in full."
                 )
         self._numbers.respell(numeric, where)
+        self._begun = True
 
     def _check_first_time(self, name: str, cell: str, where: str) -> None:
         """Some dates would pass for a time since the epoch."""
-        if self._first_time_seen or self._settings.time_unit != "auto":
+        if self._begun or self._settings.time_unit != "auto":
             return
-        self._first_time_seen = True
         otherwise = "or input.time_unit if it is a time since 1970"
         if _DATE_AS_NUMBER.fullmatch(cell):
             pattern = "%Y%m%d%H%M%S"[: len(cell) - 2]
