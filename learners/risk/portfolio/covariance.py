@@ -23,6 +23,7 @@ _PRIOR_BARS = 10  # How firmly a newcomer is taken to follow the market as the o
 _LARGEST_COMMON_SHARE = 0.995  # Leaves every symbol variance of its own, which makes the matrix positive definite.
 _NEWEST_BARS = 4  # Join each refit's search directions, so that a new factor is found at once.
 
+_Roots = Annotated[NDArray[np.float32], ArrayType(np.float32, 1)]
 _Scores = Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
 
 
@@ -84,14 +85,13 @@ class Correlations:
         """Missed bars are filled from the market. Left at zero, they would make a newcomer look like a hedge."""
         filled = min(bar + 1, self._window)
         scores, missed = np.empty((len(rows), filled), np.float32), np.empty(len(rows), np.int64)
-        _gather(self._block.arrays.scores, rows, scores, missed)
+        ages = (bar - np.arange(filled)) % self._window
+        weights = (0.5 ** (ages / self._settings.correlation_half_life)).astype(np.float32)
+        _gather(self._block.arrays.scores, rows, np.sqrt(weights), scores, missed)
         gappy = np.flatnonzero(missed)
         gaps = (scores[gappy] == 0).astype(np.float32)
         present = len(rows) - gaps.sum(axis=0)
-        ages = (bar - np.arange(filled)) % self._window
-        weights = (0.5 ** (ages / self._settings.correlation_half_life) * (present > 0)).astype(np.float32)
-        roots = np.sqrt(weights)
-        scores *= roots
+        weights *= present > 0
         market = np.ones(len(rows), np.float32) @ scores / np.maximum(present, 1)
         total, market_power = max(float(weights.sum()), 1e-12), max(float(market @ market), 1e-12)
         power = np.vecdot(scores, scores)
@@ -150,11 +150,11 @@ def _record(state: _Rows, bar: int, rows: Ints, returns: Floats, volatility: Flo
 
 
 @kernel
-def _gather(ring: _Scores, rows: Ints, scores: _Scores, missed: Ints) -> None:
+def _gather(ring: _Scores, rows: Ints, roots: _Roots, scores: _Scores, missed: Ints) -> None:
     for place, row in enumerate(rows):
         source, line, count = ring[row], scores[place], 0
         for bar in range(len(line)):
-            line[bar] = source[bar]
+            line[bar] = source[bar] * roots[bar]
             count += source[bar] == 0
         missed[place] = count
 
