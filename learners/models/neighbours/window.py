@@ -105,9 +105,8 @@ def find(state: State, metric: Metric, search: Search, row: int, features: int, 
 
     bound, count = _bound(distances, search.minima, len(search.nearest)), 0
     for place in range(size):
-        if distances[place] <= bound:
-            search.candidates[count] = place
-            count += 1
+        search.candidates[count] = place
+        count += distances[place] <= bound  # With no branch, which the CPU would miss at each candidate.
     newer = 0
     for candidate in range(count):
         newer += search.candidates[candidate] <= newest
