@@ -106,6 +106,9 @@ class Recommender:
         if number < _REPORTS_PER_CLUSTERING or number % _REPORTS_PER_CLUSTERING == 0:
             rows = self._rows_of(self.catalog.items, scope)
             last_event = self._activity[self.catalog.items].arrays.serial[rows]
+            if len(rows) > _CLUSTERED_ITEMS:
+                recent = last_event >= np.partition(last_event, -_CLUSTERED_ITEMS)[-_CLUSTERED_ITEMS]
+                rows, last_event = rows[recent], last_event[recent]
             active = rows[np.argsort(-last_event, kind="stable")[:_CLUSTERED_ITEMS]]
             self.clusters.fit(scope, active, self.ranker.item_factors(active))
         weights = {"ranking_weights": self.ranker.weights(scope), "rating_weights": self.rater.weights(scope)}
