@@ -227,9 +227,11 @@ class Journal:
             rows = np.frombuffer(chunk.rows, np.int64).copy()
             keys[entry.table][rows] = chunk.keys
             live = _is_live(chunk.keys)
+            kept, deleted = rows[live], rows[~live]
             for name, column in self._tables[entry.table].columns.items():
-                column.clear(rows[~live])
-                column.put(rows[live], chunk.columns[name])
+                if len(deleted):
+                    column.clear(deleted)
+                column.put(kept, chunk.columns[name])
             self._note(entry, rows)
         for name, table in self._tables.items():
             table.restore(keys[name].tolist(), manifest.tables[name].uses, manifest.tables[name].evictions)
