@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream.config import KafkaConfig
 from stream.kafka.client import Address, BrokerError, Polled, Position
-from stream.kafka.confluent.library import broker_error, connection_settings, translated
+from stream.kafka.confluent.library import CALL_TIMEOUT_S, broker_error, connection_settings, translated
 from stream.kafka.kafka_python import KafkaPythonClient
 from stream.kafka.poll_size import MAX_POLL_BYTES, PollSize
 from stream.records import Records
@@ -90,6 +90,8 @@ class Reader:
     @translated()
     def read_from(self, address: Address, offset: int) -> None:
         self.pause(address)
+        if address not in self._known:
+            self._consumer.list_topics(address.topic, CALL_TIMEOUT_S)  # Or it could take a second to find the leader.
         self._consumer.incremental_assign([TopicPartition(*address, offset)])
         self._reading.add(address)
         self._known[address] = offset
