@@ -19,7 +19,7 @@ _SETTINGS = {
     "message.max.bytes": 16 << 20,
     "message.timeout.ms": CALL_TIMEOUT_MS,
     "batch.size": 512 << 10,
-    "linger.ms": 1,  # Messages travel while the offsets are sent. Enrolling their partitions takes this long anyway.
+    "linger.ms": 500,  # `confirm` flushes. The library spins while a batch that has lingered waits behind another.
     "retry.backoff.ms": 1,  # Back-to-back transactions retry routinely. Each further retry waits twice as long.
     "topic.metadata.refresh.fast.interval.ms": 50,
     # The queue never holds more than the caller's own batch, since `confirm` empties it.
