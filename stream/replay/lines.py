@@ -2,6 +2,7 @@
 
 import io
 from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import IO
@@ -15,23 +16,26 @@ from stream.records import Outputs
 encode_lines = msgspec.json.Encoder().encode_lines
 _WAITING = 4
 _BEFORE_POLARS = 100_000  # Fewer don't repay its import.
-_SMALL_BLOCK = 1000
+_FEW = 1000
 _EXPONENT_FROM = 1e16
 
 
 class LineWriter(ExitStack):
-    """An error in writing is raised by a later call."""
+    """A few are written at once. An error in writing many is raised by a later call."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__()
-        self._file, self._written = file, 0
+        self._file, self._given = file, 0
         self._thread = self.enter_context(ThreadPoolExecutor(1))
         self._waiting: deque[Future[None]] = deque()
 
     def add(self, outputs: Outputs) -> None:
-        if not outputs.prediction_count:
+        self._given += outputs.prediction_count
+        if self._given < _BEFORE_POLARS or outputs.prediction_count < _FEW or not outputs.blocks:
+            self.finish()
+            self._write([encode_lines(outputs.predictions)])
             return
-        self._waiting.append(self._thread.submit(self._write, outputs))
+        self._waiting.append(self._thread.submit(self._write, map(_encoded, outputs.blocks)))
         while self._waiting and (len(self._waiting) > _WAITING or self._waiting[0].done()):
             self._waiting.popleft().result()
 
@@ -39,22 +43,22 @@ class LineWriter(ExitStack):
         while self._waiting:
             self._waiting.popleft().result()
 
-    def _write(self, outputs: Outputs) -> None:
-        for lines in map(self._encoded, outputs.blocks) if outputs.blocks else [encode_lines(outputs.predictions)]:
+    def _write(self, parts: Iterable[bytes]) -> None:
+        for lines in parts:
             unwritten = memoryview(lines)
             while unwritten:  # Under `python -u` a write can be partial.
                 unwritten = unwritten[self._file.write(unwritten) :]
         self._file.flush()
 
-    def _encoded(self, block: Block) -> bytes:
-        self._written += block.size
-        if self._written < _BEFORE_POLARS or block.size < _SMALL_BLOCK or not all(map(_written_alike, block.columns)):
-            return encode_lines(block.messages())
-        # Polars is no quicker than msgspec, but it lets go of the interpreter.
-        from stream.replay.columns import polars_frame
 
-        polars_frame(block).write_ndjson(lines := io.BytesIO())
-        return lines.getvalue()
+def _encoded(block: Block) -> bytes:
+    """Polars is no quicker than msgspec, but it lets go of the interpreter."""
+    from stream.replay.columns import polars_frame
+
+    if block.size < _FEW or not all(map(_written_alike, block.columns)):
+        return encode_lines(block.messages())
+    polars_frame(block).write_ndjson(lines := io.BytesIO())
+    return lines.getvalue()
 
 
 def _written_alike(column: Column) -> bool:

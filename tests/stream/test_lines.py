@@ -57,9 +57,10 @@ def test_both_encoders_agree(monkeypatch, column, by_polars):
     assert bool(frames) == by_polars
 
 
-def test_a_failed_write_is_raised():
+def test_a_failed_write_is_raised(monkeypatch):
+    monkeypatch.setattr(lines, "_BEFORE_POLARS", 0)
     (closed := io.BytesIO()).close()
     with lines.LineWriter(closed) as writer:
-        outputs = Outputs(blocks=[Block(Message, 1, Same(""), [Same(1)])])
+        outputs = Outputs(blocks=[Block(Message, SIZE, Same(""), [Same(1)])])
         with pytest.raises(ValueError, match="closed file"):
             writer.add(outputs) or writer.finish()
