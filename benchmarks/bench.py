@@ -1,6 +1,7 @@
 """What the measures share: the options, the servers, whose turn it is, and the results."""
 
 import argparse
+import gc
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -67,7 +68,8 @@ class Bench(ExitStack):
     @cached_property
     def topics(self) -> Topics:
         kafka = self.enter_context(Kafka(self.enter_context(self.attempt("Kafka"))))
-        self.callback(vars(self).pop, "topics", None)  # A client that outlives its broker complains.
+        self.callback(gc.collect)  # A client that outlives its broker complains.
+        self.callback(vars(self).pop, "topics", None)
         topics = Topics(kafka.bootstrap)
         warm_broker(topics, BROKER_WARM_UP_S * min(1, self.options.scale))
         return topics
