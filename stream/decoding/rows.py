@@ -4,8 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
-from operator import attrgetter
+from itertools import chain, islice
 from typing import Annotated, Any, NamedTuple
 from zlib import crc32
 
@@ -89,12 +88,12 @@ class RowDecoder:
         kinds[settings.key] = Key | None, KEY_RULE, None
         kinds[settings.weight] = _WEIGHT, Rule("a weight from 0 to 1e12", "bad_value"), None
         kinds.pop(None, None)
-        self._slots = {name: f"field{place}" for place, name in enumerate(kinds)}
+        self._places = {name: place for place, name in enumerate(kinds)}
+        slots = {name: f"field{place}" for name, place in self._places.items()}
         fields = [
-            (self._slots[name], kind, msgspec.field(name=name, default=default))
-            for name, (kind, _, default) in kinds.items()
+            (slots[name], kind, msgspec.field(name=name, default=default)) for name, (kind, _, default) in kinds.items()
         ]
-        rules = {self._slots[name]: rule for name, (_, rule, _) in kinds.items()}
+        rules = {slots[name]: rule for name, (_, rule, _) in kinds.items()}
         shape = msgspec.defstruct("Row", fields, gc=False)
         self._events = event_decoder(shape, rules, reading)
         self._columns = ColumnReader(shape, {"ts", "id", *row_fields(settings).numbers} - {*settings.text}, reading)
@@ -104,7 +103,8 @@ class RowDecoder:
         if typed := self._columns.read(records):
             return np.arange(len(records)), np.zeros(len(records), np.int64), typed.__getitem__
         found = self._events.decode(records, outputs)
-        return found.record, found.index, lambda name: list(map(attrgetter(self._slots[name]), found.structs))
+        cells = list(chain.from_iterable(map(msgspec.structs.astuple, found.structs)))
+        return found.record, found.index, lambda name: cells[self._places[name] :: len(self._places)]
 
     def decode(self, records: Records, outputs: Outputs) -> Rows:
         settings, (record, index, column) = self._settings, self._read(records, outputs)
@@ -222,8 +222,10 @@ def _numbers_and_tokens(values: Any) -> tuple[Floats | float, Ints | None]:
     if isinstance(values, Coded):
         found, hashed = _numbers_and_tokens(values.values)
         return np.take(found, values.codes), None if hashed is None else hashed[values.codes]
+    if not isinstance(values, list):
+        return values, None
     with suppress(ValueError, OverflowError):
-        return np.asarray(values, np.float64), None
+        return np.fromiter(values, np.float64, len(values)), None
     places, distinct = numbered(values)
     numbers, tokens = zip(*map(_number_and_token, distinct), strict=True)
     return np.array(numbers)[places], np.array(tokens)[places]

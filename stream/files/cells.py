@@ -75,14 +75,17 @@ class FrameCells(Cells):
         return counts // (per_millisecond // 1000) if per_millisecond > 1 else counts.clip(-(2**52), 2**52) * 1000
 
     def distinct(self, name: str) -> tuple[Ints, bytes]:
-        column = keys = self._columns[name]
-        if column.dtype.is_float():  # By their bits, as 0.0 and -0.0 are written differently.
-            keys = polars.Series(column.cast(polars.Float64).to_numpy().view(np.int64))
-        firsts = keys.arg_unique()
-        if len(firsts) in (1, len(keys)):
-            codes = np.arange(len(keys)) * (len(firsts) > 1)
+        column = self._columns[name]
+        kind = column.dtype
+        if kind.is_float():  # By their bits, as 0.0 and -0.0 are written differently.
+            bits = column.cast(polars.Float64).to_numpy().view(np.int64)
+            _, firsts, codes = np.unique(bits, return_index=True, return_inverse=True)
+        elif type(kind) in {*_WHOLE, polars.Boolean} and not column.has_nulls():
+            _, firsts, codes = np.unique(column.to_numpy(), return_index=True, return_inverse=True)
+        elif len(firsts := column.arg_unique().to_numpy()) in (1, len(column)):
+            codes = np.arange(len(column)) * (len(firsts) > 1)
         else:
-            numbered = keys.replace_strict(keys.gather(firsts), polars.Series(np.arange(len(firsts))))
+            numbered = column.replace_strict(column.gather(firsts), polars.Series(np.arange(len(firsts))))
             codes = numbered.to_numpy(writable=True)
         return codes, column.gather(firsts).to_frame("value").write_json().encode()
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -46,11 +47,16 @@ def parquet_records(chunks: Iterable[bytes], expected: Expected, on_read: OnRead
             if sample and not expected.settings.mapped:
                 if layout.time is None:
                     raise KeepOrder
-                if _ascends(scan.select(polars.nth(layout.names.index(layout.time))), count):
-                    step = min(step, BATCH_EVENTS, count)
-                    starts = range(0, count - step + 1, max(count - step, 1))  # Its two ends say all.
+                times = scan.select(polars.nth(layout.names.index(layout.time)))
+                if count >= 2 * BATCH_EVENTS and _ascends(times, count):
+                    step = min(step, BATCH_EVENTS)
+                    starts = range(0, count - step + 1, count - step)  # Its two ends say all.
+            reader = stack.enter_context(ThreadPoolExecutor(1))
+            reads = (reader.submit(scan.slice(start, step).collect) for start in starts)
+            coming = next(reads, None)
             for start in starts:
-                part = scan.slice(start, step).collect()
+                assert coming
+                part, coming = coming.result(), next(reads, None)  # The next part is read while this one is used.
                 yield from frame_records(part, layout, name, start + 1, sample, polars_lines)
                 if on_read:
                     on_read(path.stat().st_size * len(part) // count)
@@ -64,7 +70,7 @@ def _ascends(times: Any, count: int) -> bool:
         part = times.slice(start, _READ_CELLS + 1).collect().to_series()
         if not (part.dtype.is_integer() or part.dtype.is_temporal()) or part.has_nulls() or not part.is_sorted():
             return False
-    return count > 0
+    return True
 
 
 def frame_records(

@@ -11,7 +11,7 @@ import polars
 import pytest
 
 from stream.decoding.columns import ColumnReader
-from stream.files import read_records
+from stream.files import read_records, tables
 from stream.files.cells import FrameCells
 from stream.replay import replay_frame
 from stream.settings import Definition
@@ -147,3 +147,18 @@ def test_a_pandas_frame_is_read_alike_by_column_and_by_row():
     by_column, by_row = (replay_frame(config, each) for each in (frame, frame.assign(odd=[1, "a", None, 2.5])))
     pandas.testing.assert_frame_equal(by_column.predictions, by_row.predictions)
     assert by_column.summary == by_row.summary
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_long_parquet_files_are_put_in_time_order(tmp_path, monkeypatch, backwards):
+    monkeypatch.setattr(tables, "BATCH_EVENTS", 16)
+    monkeypatch.setattr(tables, "_READ_CELLS", 90)
+    frame = polars.DataFrame({"ts": 1_772_000_000 + np.arange(400), "a": 1.0, "y": 2.0})
+    frame[:200].write_parquet(tmp_path / "early.parquet")
+    (frame[200:].reverse() if backwards else frame[200:]).write_parquet(tmp_path / "late.parquet")
+    definition = Definition.of(
+        "supervised", {"task": "regression", "label": "y", "features": ["a"], "models": ["mean"]}
+    )
+    batches = list(read_records([tmp_path / "late.parquet", tmp_path / "early.parquet"], definition))
+    assert [msgspec.json.decode(value)["ts"] for each in batches for value in each.values] == frame["ts"].to_list()
+    assert all(isinstance(each.values, FrameCells) for each in batches) != backwards
