@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -48,13 +49,14 @@ def _series(column: Column, size: int) -> polars.Series:
 
 def _of_values(values: Sequence[Any]) -> polars.Series:
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) <= 1 and kinds <= _PLAIN.keys():
-        try:
+    with suppress(TypeError, OverflowError, polars.exceptions.PolarsError):
+        if len(kinds) <= 1 and kinds <= _PLAIN.keys():
             return polars.Series(values, dtype=_PLAIN[kinds.pop()] if kinds else polars.Null)
-        except (TypeError, OverflowError):
-            values = [None if value is None else str(value) for value in values]  # Whole numbers past 64 bits.
-    lines = msgspec.json.Encoder().encode_lines([{"value": value} for value in values])
-    return polars.read_ndjson(io.BytesIO(lines), infer_schema_length=None).to_series()
+        lines = msgspec.json.Encoder().encode_lines([{"value": value} for value in values])
+        return polars.read_ndjson(io.BytesIO(lines), infer_schema_length=None).to_series()
+    # Only text holds a number past 64 bits, or both `true` and 2.
+    texts = [one if one is None or isinstance(one, str) else msgspec.json.encode(one).decode() for one in values]
+    return polars.Series(texts, dtype=polars.String)
 
 
 def _of_shares(column: Shares, size: int) -> polars.Series:

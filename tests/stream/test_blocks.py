@@ -59,6 +59,14 @@ def test_parquet_equals_json_lines_though_columns_widen(tmp_path, settings, even
     assert len(list(tmp_path.iterdir())) == 4
 
 
+def test_classes_with_no_common_type_become_text(tmp_path):
+    lines = [json.dumps(row).encode() for row in rows([True, 2])]
+    with OutputFolder(tmp_path, [], staged=False, parquet=True) as folder:
+        folder.publish(Task(Definition.of("supervised", CLASSIFY)).process(Records.of(lines)))
+        folder.finish({})
+    assert set(polars.read_parquet(tmp_path / "predictions.parquet")["prediction"]) - {"2"} == {None, "true"}
+
+
 def test_pandas_and_polars_give_the_same_predictions():
     pandas = pytest.importorskip("pandas")
     config, events = {"pipelines": {"p": {"kind": "supervised", **CLASSIFY}}}, rows(["a", "b"])
