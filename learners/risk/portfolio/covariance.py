@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learners.jit import kernel
+from learners.jit import helper, kernel
 from learners.risk.portfolio.settings import PortfolioSettings
 from state.arrays import AnyArray, ArrayType, Floats, Floats2, Ints
 from state.table import Table
@@ -22,6 +22,7 @@ _UNCHANGED = 1e-6  # The score of a zero return, since 0 marks a missed bar.
 _PRIOR_BARS = 10  # How firmly a newcomer is taken to follow the market as the others do.
 _LARGEST_COMMON_SHARE = 0.995  # Leaves every symbol variance of its own, which makes the matrix positive definite.
 _NEWEST_BARS = 4  # Join each refit's search directions, so that a new factor is found at once.
+_JITTER, _LEAST_OVERLAP = 1e-9, 1e-100  # For search directions that repeat each other, or are all zeros.
 
 _Roots = Annotated[NDArray[np.float32], ArrayType(np.float32, 1)]
 _Scores = Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
@@ -111,27 +112,23 @@ class Correlations:
 
     def refit(self, bar: int, rows: Ints, panel: Panel) -> None:
         """Renew the loadings."""
-        from scipy.linalg import qr
+        from scipy.linalg import eigh
 
-        scores, factors = panel.scores, self._settings.factors
-        previous = self._block.arrays.loadings[rows]
-        newest = scores[:, (bar - np.arange(_NEWEST_BARS)) % scores.shape[1]]
-        # A column with no loadings yet starts from some older bar.
-        older = scores[:, (bar + np.arange(factors) * 7) % scores.shape[1]]
-        start = np.hstack([np.where(previous.any(axis=0), previous, older), newest], dtype=np.float32)
-        basis = qr((start.T @ scores).T, mode="economic", overwrite_a=True, check_finite=False)[0]
-        projected = (scores @ basis).astype(np.float64)
-        values, vectors = np.linalg.eigh(projected.T @ projected)
+        scores, factors, stored = panel.scores, self._settings.factors, self._block.arrays.loadings
+        start = np.empty((len(rows), factors + _NEWEST_BARS), np.float32)
+        _start_search(stored, rows, scores, bar, start)
+        directions = start.T @ scores
+        projected, wide = (scores @ directions.T).astype(np.float64), directions.astype(np.float64)
+        # Solving against the directions' own products is quicker than making them orthonormal first.
+        overlap = wide @ wide.T
+        np.fill_diagonal(overlap, overlap.diagonal() * (1 + _JITTER) + _LEAST_OVERLAP)
+        values, vectors = eigh(projected.T @ projected, overlap, check_finite=False)
         values, vectors = np.maximum(values[::-1][:factors], 1e-12), vectors[:, ::-1][:, :factors]
 
         edge = _noise_edge(values, len(rows), panel.effective_bars)
         # The trace of a factor below the edge keeps its direction for the next refit.
         kept_share = np.maximum(1 - edge / values, 1e-6)
-        loadings = np.zeros((len(rows), factors))
-        loadings[:, : len(values)] = projected @ (vectors * np.sqrt(kept_share))
-        common = np.einsum("ij,ij->i", loadings, loadings)
-        loadings /= np.sqrt(np.maximum(common / _LARGEST_COMMON_SHARE, 1))[:, None]
-        self._block.arrays.loadings[rows] = loadings
+        _store(stored, rows, projected @ (vectors * np.sqrt(kept_share)))
 
 
 @kernel
@@ -159,6 +156,39 @@ def _gather(ring: _Scores, rows: Ints, roots: _Roots, scores: _Scores, missed: I
         missed[place] = count
 
 
+@kernel
+def _start_search(loadings: Floats2, rows: Ints, scores: _Scores, bar: int, start: _Scores) -> None:
+    """The last loadings, then the newest bars. A column with no loadings yet starts from an older bar."""
+    factors, filled = loadings.shape[1], scores.shape[1]
+    for place, row in enumerate(rows):
+        for column in range(factors):
+            start[place, column] = loadings[row, column]
+    for column in range(start.shape[1]):
+        if column >= factors or not _any_loading(start, column):
+            age = _NEWEST_BARS + column if column < factors else column - factors
+            for place in range(len(rows)):
+                start[place, column] = scores[place, (bar - age) % filled]
+
+
+@helper
+def _any_loading(start: _Scores, column: int) -> bool:
+    for line in start:  # noqa: SIM110  Kernels have no generators.
+        if line[column]:
+            return True
+    return False
+
+
+@kernel
+def _store(stored: Floats2, rows: Ints, loadings: Floats2) -> None:
+    for place, row in enumerate(rows):
+        common = 0.0
+        for loading in loadings[place]:
+            common += loading * loading
+        kept = math.sqrt(_LARGEST_COMMON_SHARE / common) if common > _LARGEST_COMMON_SHARE else 1.0
+        for column in range(loadings.shape[1]):
+            stored[row, column] = kept * loadings[place, column]
+
+
 def factor_strengths(panel: Panel) -> Floats:
     """Every eigenvalue as a multiple of the noise edge, also those that the loadings have no room for."""
     scores = panel.scores if len(panel.scores) <= panel.scores.shape[1] else panel.scores.T
@@ -166,10 +196,14 @@ def factor_strengths(panel: Panel) -> Floats:
     return values / max(_noise_edge(values, len(panel.scores), panel.effective_bars), 1e-3)
 
 
+@kernel
 def _noise_edge(values: Floats, symbols: int, bars: float) -> float:
     """The noise is the variance that the factors above its edge leave over, so the two are found together."""
     spread = (1 + math.sqrt(symbols / bars)) ** 2
     edge = spread
     for _ in range(8):
-        edge = spread * max(1 - float(np.maximum(values - edge, 0).sum()) / symbols, 0)
+        explained = 0.0
+        for value in values:
+            explained += max(value - edge, 0.0)
+        edge = spread * max(1 - explained / symbols, 0.0)
     return edge
