@@ -65,14 +65,14 @@ class Block(NamedTuple):
         return map(self.shape, *[python_values(column, self.size) for column in self.columns])
 
 
-def distinct(rows: Ints) -> tuple[Ints, list[int]]:
+def distinct(rows: Ints) -> tuple[Ints, Ints]:
     """Codes for a `Coded`, and the rows to find its values for. A few rows aren't worth searching for repeats."""
     if len(rows) <= _FEW:
-        return np.arange(len(rows)), rows.tolist()
+        return np.arange(len(rows)), rows
     if (rows == rows[0]).all():
-        return np.zeros(len(rows), np.int64), [int(rows[0])]
+        return np.zeros(len(rows), np.int64), rows[:1]
     found, codes = np.unique(rows, return_inverse=True)
-    return codes, found.tolist()
+    return codes, found
 
 
 def taken(column: Any, places: Ints) -> Any:

@@ -18,8 +18,8 @@ from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import TICK_FIELDS, TickDecoder, Ticks
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.forecast.messages import Alarm, Forecast, drift_record
-from stream.pipelines.forecast.names import Names
 from stream.pipelines.hygiene import REJECTIONS, Hygiene
+from stream.pipelines.names import Names
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
 _COLUMNS = attrgetter(*TickColumns._fields)

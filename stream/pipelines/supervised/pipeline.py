@@ -22,7 +22,7 @@ from stream.decoding.events import Fields
 from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, numbered, row_fields
 from stream.decoding.settings import InputSettings
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
-from stream.pipelines.forecast.names import Names
+from stream.pipelines.names import Names
 from stream.pipelines.supervised.messages import Choice, Estimate, finding
 from stream.pipelines.supervised.schedule import Schedule, planned, schedule_of
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
@@ -150,7 +150,7 @@ class SupervisedPipeline:
         predictions, detail = answers.prediction[asked], answers.detail.take(asked, axis=0)
         if self._settings.classes:
             codes, rows = distinct(models)
-            places, distinct_classes = numbered([tuple(self.predictor.classes.of(row)) for row in rows])
+            places, distinct_classes = numbered([tuple(self.predictor.classes.of(row)) for row in rows.tolist()])
             codes, (classes, titles) = places[codes], zip(*map(spelled, distinct_classes), strict=True)
             # Each model's classes follow a None, which is its answer before it knows any.
             choices = [each for own in classes for each in (None, *own)]
