@@ -57,6 +57,16 @@ def test_feed_check_and_tail_agree_with_replay(deploy, tmp_path):
     assert sorted(live.splitlines()) == sorted(deployment.command("replay", arguments=[file]).stdout.splitlines())
 
 
+def test_packed_outputs_are_a_replays_and_tail_unpacks_them(deploy):
+    deployment, ticks = deploy(kind="forecast", horizon=5, pack_outputs=True), quotes(600)
+    deployment.send([b"[%b]" % b",".join(ticks[first : first + 50]) for first in range(0, 600, 50)])
+    deployment.start()
+    deployment.assert_feed_equals_replay()
+    assert len(deployment.read()[0]) <= 12 * 8
+    lines = deployment.command("tail", arguments=["--no-follow"]).stdout.splitlines()
+    assert sorted(json.loads(line)["event_id"] for line in lines) == list(range(600))
+
+
 def test_a_wrong_broker_address_fails_with_the_cause(deploy_on):
     address = f"127.0.0.1:{free_port()}"
     result = deploy_on({"bootstrap": address}, {}).command("run")

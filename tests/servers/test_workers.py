@@ -6,6 +6,7 @@ import subprocess
 
 import redis
 
+from stream.service.directory import RedisDirectory
 from tests.servers.harness import by_key, quotes, wait_for
 
 
@@ -54,6 +55,20 @@ def test_two_workers_share_one_metrics_page_and_the_life_of_their_parent(deploy)
     assert all(map(is_running, children))
     service.kill()
     wait_for(lambda: not any(map(is_running, children)), "the workers to end with their parent", 30)
+
+
+def test_the_directory_takes_many_keys_of_any_text(redis_server):
+    keys = ["7", "é\0\n", "x" * 300, *(f"S{number}" for number in range(70_000))]
+    values = {key: json.dumps([key], ensure_ascii=False).encode() for key in keys[:5000]}
+    with redis.Redis.from_url(redis_server.url) as connection:
+        directory = RedisDirectory(connection, "many")
+        directory.write("latest", values)
+        directory.write("latest", {"S0": None})
+        del values["S0"]
+        assert connection.hgetall("many:latest") == {key.encode(): value for key, value in values.items()}
+        assert directory.claim(keys, 2) is None
+        assert directory.claim(keys[:3], 2) is None
+        assert directory.claim(["new", keys[1]], 3) == (keys[1], 2)
 
 
 def test_the_latest_output_in_redis_matches_the_feed(deploy, redis_server):

@@ -108,3 +108,22 @@ def test_a_record_does_not_depend_on_its_neighbours(records, copies):
     events, details = rows(*records * copies)
     assert events == [event for found, _ in alone for event in found]
     assert sorted(details) == sorted(detail for _, refused in alone for detail in refused)
+
+
+@pytest.mark.parametrize("width", [1, 100])
+@pytest.mark.parametrize(("depth", "reasons"), [(62, []), (63, ["too_large"])])
+def test_a_wide_array_has_the_same_limit_on_nesting(width, depth, reasons):
+    record = b"[%b]" % b",".join([tick()] * (width - 1) + [tick(extra='{"a":' * depth + "1" + "}" * depth)])
+    for before in ([], [tick()]):
+        ticks, rejected = decode(*before, record)
+        assert [one.reason for one in rejected] == reasons
+        assert len(ticks) == len(before) + (0 if reasons else width)
+
+
+def test_a_batch_that_begins_with_an_array_decodes_as_any_other():
+    records = [b"[%b,7,%b]" % (tick(), tick()), tick(), b"[]", b"{", b" [%b]" % tick(), b"[%b,%b]" % (tick(), tick())]
+    for before in ([], [tick()]):
+        ticks, rejected = decode(*before, *records)
+        places = list(zip(ticks.record - len(before), ticks.index, strict=True))[len(before) :]
+        assert places == [(0, 0), (0, 2), (1, 0), (4, 0), (5, 0), (5, 1)]
+        assert [(one.offset - len(before), one.index) for one in rejected] == [(0, 1), (3, 0)]
