@@ -1,8 +1,11 @@
 """What the service relies on, shown for each client on a real broker."""
 
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from kafka import KafkaProducer
@@ -12,6 +15,7 @@ from stream.config import KafkaConfig
 from stream.kafka import poll_size, tools
 from stream.kafka.client import Address, BrokerError, Messages, Position, connect
 from stream.kafka.confluent import consumer
+from stream.kafka.confluent import producer as confluent_producer
 from stream.kafka.placement import partition_of
 from stream.service.commit import commit
 from stream.service.group import Session
@@ -116,6 +120,8 @@ def test_committed_waits_for_an_open_transaction_and_keeps_the_note(bench):
     assert reader.committed(bench.address) == (0, "first")
     producer.begin()
     producer.send_offsets({bench.address: position}, membership)
+    if errands := getattr(producer, "_offsets", None):
+        errands.finish(30)
     with ThreadPoolExecutor(1) as background:
         asked = background.submit(reader.committed, bench.address)
         assert not wait([asked], 0.3).done
@@ -216,6 +222,18 @@ def test_the_generation_can_be_read_from_confluents_group_metadata(kafka):
         member, membership = bench.join()
         assert consumer._is_fenced(membership)
         assert not consumer._is_fenced(member._consumer.consumer_group_metadata())  # This handle never joined.
+
+
+def test_offsets_that_confluent_never_answers_fail_the_commit(monkeypatch):
+    library, released = Mock(**{"flush.return_value": 0}), threading.Event()
+    library.send_offsets_to_transaction.side_effect = lambda *_: released.wait(10)
+    monkeypatch.setattr(confluent_producer.confluent_kafka, "Producer", lambda _: library)
+    monkeypatch.setattr(confluent_producer, "CALL_TIMEOUT_S", 0.05)
+    producer = confluent_producer.Producer(KafkaConfig(), "id")
+    with closing(producer), pytest.raises(BrokerError, match="no answer"):
+        commit(producer, [], {Address("ticks", 0): Position(1, "")}, b"")
+    released.set()
+    library.commit_transaction.assert_not_called()
 
 
 def test_a_missing_library_names_its_extra(monkeypatch):

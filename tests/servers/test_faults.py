@@ -21,7 +21,7 @@ def test_each_kind_of_fault_changes_nothing(servers, client_name):
 
 
 def test_the_faults_that_reach_the_client_change_nothing_on_confluent(servers):
-    faults = [Faults.drop_commit_reply, Faults.freeze_worker, Faults.kill_worker, Faults.scale]
+    faults = [Faults.drop_commit_reply, Faults.freeze_worker, Faults.restart_broker, Faults.kill_worker, Faults.scale]
     result = soak(servers, faults, events=10_000, seed=3, client="confluent")
     assert result.clean, result
     assert result.outputs >= result.events >= 10_000

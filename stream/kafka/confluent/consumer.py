@@ -10,6 +10,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream.config import KafkaConfig
+from stream.kafka import client
 from stream.kafka.client import Address, BrokerError, Polled, Position
 from stream.kafka.confluent.library import CALL_TIMEOUT_S, broker_error, connection_settings, translated
 from stream.kafka.kafka_python import KafkaPythonClient
@@ -53,7 +54,7 @@ class Reader:
     def __init__(self, config: KafkaConfig, group: str | None) -> None:
         self._config, self._group_id = config, group
         self._consumer = _open(config, group or _NO_GROUP)
-        self._offsets: Any = None
+        self._offsets: client.Consumer | None = None
         self._size = PollSize(config.batch_records)
         self._reading: set[Address] = set()
         self._known: dict[Address, int] = {}

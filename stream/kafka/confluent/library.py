@@ -24,6 +24,7 @@ def connection_settings(config: KafkaConfig) -> dict[str, Any]:
         "client.id": "driftline",
         "security.protocol": config.security_protocol,
         "reconnect.backoff.max.ms": 1000,
+        "metadata.recovery.strategy": "none",  # An error gives us new handles, which start from `bootstrap` anyway.
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "logger": logging.getLogger("librdkafka"),

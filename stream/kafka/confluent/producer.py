@@ -1,8 +1,11 @@
 """Writing, in transactions or not, on librdkafka."""
 
+import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import repeat
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import confluent_kafka
@@ -28,6 +31,41 @@ _SETTINGS = {
 }
 
 
+class _Errands:
+    """Calls on a thread that can be left behind: sending offsets can outlast its timeout when a broker restarts."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+        self._unfinished = 0
+        threading.Thread(target=self._run, name="offsets", daemon=True).start()
+
+    def start(self, call: Callable[[], object]) -> None:
+        self._unfinished += 1
+        self._calls.put(call)
+
+    def finish(self, timeout_s: float) -> None:
+        while self._unfinished:
+            try:
+                error = self._outcomes.get(timeout=timeout_s)
+            except Empty:
+                raise BrokerError(f"Kafka: no answer about a transaction in {timeout_s:.0f} s") from None
+            if error:
+                raise error
+            self._unfinished -= 1
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _run(self) -> None:
+        for call in iter(self._calls.get, None):
+            try:
+                call()
+                self._outcomes.put(None)
+            except Exception as error:
+                self._outcomes.put(error)
+
+
 class Producer:
     @translated()
     def __init__(self, config: KafkaConfig, transactional_id: str | None) -> None:
@@ -35,6 +73,7 @@ class Producer:
         self._failures = failures
         self._topics: set[str] = set()
         self._open = False
+        self._offsets: _Errands | None = None
         own: dict[str, Any]
         if transactional_id:
             # A delivery callback takes the GIL for each message, and here a lost message fails the commit anyway.
@@ -78,18 +117,23 @@ class Producer:
         if self._failures:
             raise broker_error(self._failures[0])
 
-    @translated()
     def send_offsets(self, offsets: Mapping[Address, Position], membership: object) -> None:
+        """They travel beside the messages, and `commit` waits for them."""
         positions = [TopicPartition(*address, *position) for address, position in offsets.items()]
-        self._producer.send_offsets_to_transaction(positions, membership, CALL_TIMEOUT_S)
+        self._offsets = self._offsets or _Errands()
+        self._offsets.start(partial(self._producer.send_offsets_to_transaction, positions, membership, CALL_TIMEOUT_S))
 
     @translated()
     def commit(self) -> None:
+        if self._offsets:
+            self._offsets.finish(CALL_TIMEOUT_S)
         self._producer.commit_transaction(CALL_TIMEOUT_S)
         self._open = False
 
     def close(self) -> None:
         """The library's `close` waits for the broker without limit. The id's next holder ends an open transaction."""
+        if self._offsets:
+            self._offsets.close()
         if self._producer is not None:
             self._producer.purge(blocking=False)
             self._producer = None
