@@ -25,7 +25,8 @@ class PlainReader:
         [self._group] = header.layout.groups
 
     def read(self, lines: list[bytes], where: Callable[[int], str]) -> FrameCells | None:
-        text, layout = b"\n".join(lines), self._layout
+        # Without a last line break, polars overlooks a surplus delimiter at the very end.
+        text, layout = b"\n".join([*lines, b""]), self._layout
         frame = self._split(text, len(lines))
         if frame is None:
             return None

@@ -21,17 +21,18 @@ _EXPONENT_FROM = 1e16
 
 
 class LineWriter(ExitStack):
-    """A few are written at once. An error in writing many is raised by a later call."""
+    """Many go to a file in the background, and a later call raises any error. Others are written at once."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__()
         self._file, self._given = file, 0
+        self._may_stall = not file.seekable()  # Ctrl-C can't reach a thread that waits for a pipe's reader.
         self._thread = self.enter_context(ThreadPoolExecutor(1))
         self._waiting: deque[Future[None]] = deque()
 
     def add(self, outputs: Outputs) -> None:
         self._given += outputs.prediction_count
-        if self._given < _BEFORE_POLARS or outputs.prediction_count < _FEW or not outputs.blocks:
+        if self._may_stall or self._given < _BEFORE_POLARS or outputs.prediction_count < _FEW or not outputs.blocks:
             self.finish()
             self._write([encode_lines(outputs.predictions)])
             return

@@ -14,6 +14,7 @@ from typing import IO, Any
 import polars
 from polars.io.plugins import register_io_source
 
+from state.errors import DriftlineError
 from stream.blocks import Block
 from stream.replay.columns import polars_frame
 
@@ -105,7 +106,10 @@ def write_parquet(lines: IO[bytes], target: IO[bytes]) -> None:
 def _sink(frames: Callable[[], Iterable[polars.DataFrame]], schema: Any, target: IO[bytes]) -> None:
     table = register_io_source(lambda *_pushed_down: iter(frames()), schema=schema) if schema else polars.LazyFrame()
     storable = {name: _storable(kind) for name, kind in schema.items()}
-    table.cast(storable, strict=False).sink_parquet(target, compression="snappy", row_group_size=_GROUP_ROWS)
+    try:
+        table.cast(storable, strict=False).sink_parquet(target, compression="snappy", row_group_size=_GROUP_ROWS)
+    except polars.exceptions.PolarsError as error:  # A full disk is one.
+        raise DriftlineError(f"can't write {target.name}: {error}") from None
     target.flush()
 
 

@@ -2,11 +2,13 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import polars
 import pytest
 
+from state.errors import DriftlineError
 from stream.records import Records
 from stream.replay import replay_frame
 from stream.replay.folder import OutputFolder
@@ -65,6 +67,18 @@ def test_classes_with_no_common_type_become_text(tmp_path):
         folder.publish(Task(Definition.of("supervised", CLASSIFY)).process(Records.of(lines)))
         folder.finish({})
     assert set(polars.read_parquet(tmp_path / "predictions.parquet")["prediction"]) - {"2"} == {None, "true"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named(tmp_path):
+    (tmp_path / "predictions.parquet").symlink_to("/dev/full")
+    lines = [json.dumps(row).encode() for row in rows([1.0])]
+    outputs = Task(Definition.of("supervised", REGRESS)).process(Records.of(lines))
+    with (
+        pytest.raises(DriftlineError, match=r"predictions\.parquet.*No space"),
+        OutputFolder(tmp_path, [], staged=False, parquet=True) as folder,
+    ):
+        folder.publish(outputs) or folder.finish({})
 
 
 def test_pandas_and_polars_give_the_same_predictions():

@@ -1,6 +1,7 @@
 """JSON Lines are the same bytes, whichever library writes them."""
 
 import io
+import threading
 
 import msgspec
 import numpy as np
@@ -59,8 +60,22 @@ def test_both_encoders_agree(monkeypatch, column, by_polars):
 
 def test_a_failed_write_is_raised(monkeypatch):
     monkeypatch.setattr(lines, "_BEFORE_POLARS", 0)
-    (closed := io.BytesIO()).close()
-    with lines.LineWriter(closed) as writer:
+    with lines.LineWriter(file := io.BytesIO()) as writer:
+        file.close()
         outputs = Outputs(blocks=[Block(Message, SIZE, Same(""), [Same(1)])])
         with pytest.raises(ValueError, match="closed file"):
             writer.add(outputs) or writer.finish()
+
+
+def test_a_pipe_is_written_where_ctrl_c_can_end_the_wait(monkeypatch):
+    writers = []
+
+    class Pipe(io.RawIOBase):
+        def write(self, content):
+            writers.append(threading.current_thread())
+            return len(content)
+
+    monkeypatch.setattr(lines, "_BEFORE_POLARS", 0)
+    with lines.LineWriter(Pipe()) as writer:
+        writer.add(Outputs(blocks=[Block(Message, SIZE, Same(""), [Same(1)])]))
+    assert writers == [threading.current_thread()]

@@ -81,3 +81,9 @@ def test_both_ways_agree(read, kind, delimiter):
 def test_a_doubtful_cell_far_down_still_stops_the_reading(read, row, words):
     with pytest.raises(UsageError, match=f"line 102.*{words}"):
         read("ts;symbol;price\n" + "1772000000;A;1\n" * 100 + row + "\n", "forecast", by_polars=True)
+
+
+def test_a_long_last_row_does_not_hide_a_short_one(read):
+    for count in range(100, 120):  # Wherever the blocks end.
+        text = "ts,symbol,price,size\n" + "1772000000,A,1,1\n" * count + "1772000001,A,1\n1772000002,A,1,1,\n"
+        assert [one.reason for one in read(text, "forecast", by_polars=True)[2]] == ["malformed"]
