@@ -11,6 +11,7 @@ import os
 import pickle
 import sys
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ from platformdirs import user_cache_path
 PORTABLE_CPU = "x86-64-v3"
 """What is compiled with this as NUMBA_CPU_NAME, and an empty NUMBA_CPU_FEATURES, serves any CPU with these features."""
 _PORTABLE_FEATURES = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
+_CHECKSUM_BYTES = 4
 _LIBRARIES = {"numba", "numpy", "llvmlite", *sys.stdlib_module_names}
 
 
@@ -41,9 +43,8 @@ class KernelCache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         for cpu in _usable_cpus(context.codegen()):
             for folder in _folders():
-                with suppress(OSError, EOFError, pickle.UnpicklingError):
-                    stored = pickle.loads((folder / self._file_name(signature, cpu)).read_bytes())
-                    return compiler.CompileResult._rebuild(context, *stored)
+                if content := _read(folder / self._file_name(signature, cpu)):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(content))
         self._on_miss()
         return None
 
@@ -51,15 +52,33 @@ class KernelCache:
         if compiled.library.has_dynamic_globals:  # Addresses in this process.
             return
         path = _folders()[-1] / self._file_name(signature, compiled.codegen.magic_tuple())
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        with suppress(OSError):  # With nowhere to write, each start compiles.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(serialize.dumps(compiled._reduce()))
-            draft.replace(path)
+        _write(path, serialize.dumps(compiled._reduce()))
 
     def _file_name(self, signature: Any, cpu: tuple[str, ...]) -> str:
         digest = hashlib.sha256(f"{self._source} {[_spelled(each) for each in signature]} {cpu}".encode())
         return f"{self._name}-{digest.hexdigest()[:24]}.kernel"
+
+
+def _read(path: Path) -> bytes | None:
+    """None if the file is absent or damaged: damaged machine code would load, and then crash or give wrong answers."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if _checksum(content := stored[:-_CHECKSUM_BYTES]) == stored[-_CHECKSUM_BYTES:]:
+            return content
+    return None
+
+
+def _write(path: Path, content: bytes) -> None:
+    """By a rename, since other processes may be reading or writing the same kernel."""
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    with suppress(OSError):  # With nowhere to write, each start compiles.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content + _checksum(content))
+        draft.replace(path)
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
 
 
 def _folders() -> list[Path]:

@@ -1,5 +1,6 @@
 import os
 import platform
+import struct
 import subprocess
 import sys
 
@@ -62,6 +63,15 @@ def test_only_an_edit_to_what_a_kernel_uses_compiles_it_again(tmp_path):
     assert run_probe(tmp_path, 1.0, tmp_path / "cache") == (1.0, 1)
     assert run_probe(tmp_path, 1.0, tmp_path / "cache", beside="UNUSED = 1") == (1.0, 0)
     assert run_probe(tmp_path, 2.0, tmp_path / "cache") == (2.0, 1)
+
+
+def test_a_damaged_kernel_is_compiled_again(tmp_path):
+    run_probe(tmp_path, 1234.5, tmp_path / "cache")
+    (path,) = tmp_path.glob("cache/kernels/*")
+    whole = path.read_bytes()
+    for damaged in (whole.replace(struct.pack("d", 1234.5), struct.pack("d", 1.0)), b""):
+        path.write_bytes(damaged)
+        assert run_probe(tmp_path, 1234.5, tmp_path / "cache") == (1234.5, int(damaged != whole))
 
 
 def test_kernels_run_with_nowhere_to_cache(tmp_path):
