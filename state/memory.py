@@ -3,6 +3,7 @@
 import mmap
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ _COPIED_BYTES = 256 << 10
 _HUGE_PAGES_FROM_BYTES = 4 << 20
 _MOST_RESERVED_BYTES = 16 << 30
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_OVERCOMMIT, _NEVER_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory"), "2"
 
 
 def grown(rows: NDArray[np.uint8], capacity: int, limit: int) -> NDArray[np.uint8]:
@@ -34,7 +36,19 @@ def grown(rows: NDArray[np.uint8], capacity: int, limit: int) -> NDArray[np.uint
 
 
 def _reserve(size: int) -> mmap.mmap | None:
-    """None where addresses are rationed, or the system has no such call."""
-    with suppress(AttributeError, OSError):
-        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    with suppress(OSError):
+        if not _addresses_are_rationed():
+            return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
     return None
+
+
+def _addresses_are_rationed() -> bool:
+    """Then a reservation that succeeds takes what later allocations need, so columns grow by copying."""
+    if sys.platform == "win32":
+        return True
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    if any(limit != resource.RLIM_INFINITY for limit in limits):
+        return True
+    return _OVERCOMMIT.exists() and _OVERCOMMIT.read_text().strip() == _NEVER_OVERCOMMIT

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from state.columns import Fixed, Lists
+from state.memory import grown
 from state.table import ABSENT, Table
 
 
@@ -69,7 +70,7 @@ def test_a_large_column_grows_where_it_is():
     assert wide.array[:200, 0].tolist() == [7] * 100 + [0] * 100
 
 
-def test_a_column_grows_by_copying_where_addresses_are_rationed(monkeypatch):
+def test_a_column_grows_by_copying_where_its_reservation_is_refused(monkeypatch):
     monkeypatch.setattr("state.memory._MOST_RESERVED_BYTES", 1 << 62)
     table = Table(1 << 48)
     wide = table.add("wide", Fixed(np.float64, (1000,)))
@@ -77,6 +78,11 @@ def test_a_column_grows_by_copying_where_addresses_are_rationed(monkeypatch):
     wide.array[:100, 0] = 7
     table.reach(1000)
     assert wide.array[:, 0].sum() == 700
+
+
+def test_a_column_reserves_nothing_under_a_limit_on_addresses(monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (1 << 40, 1 << 40))
+    assert grown(np.zeros((0, 1000), np.uint8), 1000, 100_000).flags.owndata
 
 
 def test_a_large_table_evicts_its_oldest_keys_a_few_at_a_time(monkeypatch):
@@ -88,5 +94,7 @@ def test_a_large_table_evicts_its_oldest_keys_a_few_at_a_time(monkeypatch):
         by_age.pop(key, None)
         by_age[key] = None
         list(table.admit_in_spans([key]))
+        if random.random() < 0.01:
+            table.restore(table.keys, table.uses, table.evictions)
         assert table.rows.keys() == by_age.keys()
     assert table.live_rows().tolist() == sorted(table.rows.values())
