@@ -141,7 +141,8 @@ class Predictor:
     ) -> tuple[Ints, Floats2, int]:
         shares, chosen = np.zeros(combined.shape), np.empty((len(known), 1 + self._contender_count), np.int64)
         fill_shares(ops.learn, known, combined, shares)
-        lines = [(each, start) for each in (shares, *contenders) for start in range(0, each.shape[1], shares.shape[1])]
+        answers: list[Floats2] = [shares, *contenders]
+        lines = [(each, start) for each in answers for start in range(0, each.shape[1], combined.shape[1])]
         for column, (each, start) in enumerate(lines):
             fill_likeliest(ops.learn, known, each, start, chosen, column)
         self.classes.weigh_costs(ops.row, shares, known, chosen[:, 0])
