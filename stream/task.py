@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from state.checkpoint import Changes, Checkpoint, Journal, complete_copy
+from state.checkpoint import Changes, Checkpoint
+from state.journal import Journal, complete_copy
 from stream.pipelines import pipeline_class
 from stream.records import Clock, Erase, Kind, Outputs, Records
 from stream.settings import Definition

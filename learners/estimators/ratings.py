@@ -19,7 +19,8 @@ from learners.recommend.ratings.alone import ITEM, RATING, USER, factorize
 from learners.recommend.ratings.factors import profile_width
 from learners.recommend.ratings.scale import SCALE
 from state.arrays import AnyArray, Floats, Floats2, Ints
-from state.checkpoint import Checkpoint, Journal, complete_copy
+from state.checkpoint import Checkpoint
+from state.journal import Journal, complete_copy
 
 _DEFAULT = RatingSettings()
 _STRANGER = 0  # The number that answers for ids never learned.

@@ -4,7 +4,7 @@ import numpy as np
 
 from learners.models import Design, Ensemble
 from learners.ops import Ops
-from state.checkpoint import Journal
+from state.journal import Journal
 from state.table import Table
 
 

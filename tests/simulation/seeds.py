@@ -3,7 +3,7 @@
 from itertools import islice
 from unittest.mock import patch
 
-from state import checkpoint
+from state import journal
 from stream.service import checkpoints, saving
 from stream.service.snapshots import read_snapshot
 from stream.task import read_header
@@ -63,7 +63,7 @@ class Run:
             return self._play()
         self.world.struck["large_state"] += 1
         with (
-            patch.object(checkpoint, "CHUNK_BYTES", 1),
+            patch.object(journal, "CHUNK_BYTES", 1),
             patch.object(saving, "COPIED_BYTES_PER_S", 1),
             patch.multiple(checkpoints, _CHEAP_BYTES=0, _BYTES_PER_EVENT=self._random.choice([0, 10**6])),
             patch.multiple("stream.service.pacing", _BYTES_PER_S=float("inf")),

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from state.checkpoint import Journal
+from state.journal import Journal
 from stream.sequencer import clock, merge
 from stream.sequencer.stage import Sequencer
 from stream.service import commit, restore, snapshots

@@ -2,7 +2,7 @@
 
 import pytest
 
-from state import checkpoint
+from state import checkpoint, journal
 from stream.config import parse_config
 from stream.service import checkpoints, saving
 from tests.simulation import oracle
@@ -16,7 +16,7 @@ SYMBOLS = [f"S{number}" for number in range(6)]
 def scene(monkeypatch):
     """Every turn copies one row, and no checkpoint is worth its cost."""
     scene = Scene.running()
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 1)
     monkeypatch.setattr(saving, "COPIED_BYTES_PER_S", 1)
     monkeypatch.setattr(checkpoints, "_CHEAP_BYTES", 0)
     monkeypatch.setattr(checkpoints, "_BYTES_PER_EVENT", 0)

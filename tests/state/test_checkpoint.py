@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from state import checkpoint
-from state.checkpoint import Checkpoint, Journal, Manifest, complete_copy
+from state import checkpoint, journal
+from state.checkpoint import Checkpoint, Manifest
 from state.columns import Fixed, Lists, Objects
 from state.errors import CheckpointError, StoreConflictError
+from state.journal import Journal, complete_copy
 from state.stores.folder import FolderStore
 from state.table import Table
 
@@ -33,7 +34,7 @@ class Model:
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_model_restored_from_deltas_goes_on_identically(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 2000)
     monkeypatch.setattr("os.fsync", lambda _: None)
     random, store = np.random.default_rng(seed), FolderStore(tmp_path)
     undisturbed, model = Model(), Model()
@@ -50,7 +51,7 @@ def test_a_model_restored_from_deltas_goes_on_identically(seed, tmp_path, monkey
 
 
 def test_the_cost_of_a_save_follows_the_changed_rows_and_storage_stays_bounded(monkeypatch):
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 20_000)
     random, model = np.random.default_rng(0), Model(limit=20_000)
     model.learn(range(20_000))
     model.journal.changes({})
@@ -64,7 +65,7 @@ def test_the_cost_of_a_save_follows_the_changed_rows_and_storage_stays_bounded(m
 
 @pytest.mark.parametrize("seed", range(2))
 def test_drafts_hold_the_tables_as_they_are_at_the_last_call(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 1000)
     monkeypatch.setattr("os.fsync", lambda _: None)
     random, store, model, finished = np.random.default_rng(seed), FolderStore(tmp_path), Model(), []
 
@@ -89,7 +90,7 @@ def test_drafts_hold_the_tables_as_they_are_at_the_last_call(seed, tmp_path, mon
 
 @pytest.mark.parametrize("keys_a_turn", [0, 10, 300, 3000])
 def test_a_draft_ends_under_any_load_and_each_slice_follows_its_turn(keys_a_turn, monkeypatch):
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 2000)
     random, model, copied = np.random.default_rng(0), Model(limit=2000), [0]
     model.learn(range(2000))
     take = model.sums.take
@@ -102,7 +103,7 @@ def test_a_draft_ends_under_any_load_and_each_slice_follows_its_turn(keys_a_turn
 
 
 def test_a_draft_ends_though_it_is_abandoned_at_every_turn(monkeypatch):
-    monkeypatch.setattr(checkpoint, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(journal, "CHUNK_BYTES", 2000)
     model = Model()
     model.learn(range(300))
     assert any(model.journal.start_over() or model.journal.draft_changes({}, 2000) for _ in range(10))

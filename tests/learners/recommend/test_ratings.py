@@ -7,7 +7,7 @@ import pytest
 
 from learners.recommend.catalog import FOLLOW, REQUEST, TOUCH, Catalog, Interactions
 from learners.recommend.ratings import PARTS, Rater, RatingSettings, factors, neighbours
-from state.checkpoint import Journal, complete_copy
+from state.journal import Journal, complete_copy
 from state.table import ABSENT
 
 BLEND, BIASES, FACTORIZATION, NEIGHBOURS = range(1 + len(PARTS))

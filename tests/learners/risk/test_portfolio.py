@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from learners.risk.portfolio import Portfolio, PortfolioSettings
 from learners.risk.portfolio.covariance import Correlations, FactorCovariance
 from learners.risk.portfolio.weights import from_signals, minimum_variance
-from state.checkpoint import Journal, complete_copy
+from state.journal import Journal, complete_copy
 from state.table import Table
 
 VOLATILITY = 0.01
