@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from learners.jit import helper, kernel
 from learners.market.leaps import LEAP_FIELDS, WRONG_DATE_US, outvotes_leap
 from learners.market.samples import CROSSED_QUOTE, DAY_US, ENDLESS_US, LATE, TIME_JUMP, TRUSTED, Samples
-from learners.risk.liquidity import FLOW, note_trade
 from state.arrays import ArrayType, Floats, Ints, Ints2
 from state.table import Table
 
@@ -23,6 +22,9 @@ NO_BAR = ENDLESS_US
 
 _WITNESSES = 3
 _SPARE_BARS = 8
+
+FLOW = [(name, np.float64) for name in ("trades", "flow", "flow_squared", "flow_cubed", "moved", "moved_by_flow")]
+"""Sums over trades of 1, v, v², v³, move² and move² v."""
 
 # `price` is the last trusted one, and `held` a suspect one that came after it. Zero stands for none.
 BAR = np.dtype(
@@ -88,11 +90,10 @@ class AlignedBars:
         return oldest if oldest < (ts_us - self._rules.lateness_us) // self._rules.bar_us else NO_BAR
 
     def close(self, number: int) -> Bars:
-        """That bar for each row of the table: zeros where a symbol has none."""
+        """That bar for each row of the table: zeros where a symbol has none. The caller marks the rows changed."""
         bars = np.zeros(len(self._symbols.keys), BAR)
         _close(self._queues.arrays, self._feed.arrays, self._rules, number, bars)
         self._shared.changed[0] = True
-        self._symbols.changed[: len(bars)] |= (bars["price"] > 0) | (bars["held"] > 0)
         return bars
 
     def idle(self, rows: Ints) -> Ints:
@@ -152,6 +153,17 @@ def _undo_wrong_date(shared: Feed, rules: Rules, ts_us: int) -> None:
 
 
 @helper
+def _note_trade(sums: Any, value: float, move: float) -> None:
+    if not math.isnan(move):
+        sums["trades"] += 1
+        sums["flow"] += value
+        sums["flow_squared"] += value * value
+        sums["flow_cubed"] += value * value * value
+        sums["moved"] += move * move
+        sums["moved_by_flow"] += move * move * value
+
+
+@helper
 def _add(queue: Any, bar: Any, sample: Any, price: float, size: float, signal: float) -> None:
     mid = (sample["bid"] + sample["ask"]) / 2
     quoted = not math.isnan(mid)
@@ -176,7 +188,7 @@ def _add(queue: Any, bar: Any, sample: Any, price: float, size: float, signal: f
         bar["value"] += value
         bar["unpaired"] += value
     if sets_price and bar["unpaired"] > 0:
-        note_trade(bar, bar["unpaired"], sample["step"])
+        _note_trade(bar, bar["unpaired"], sample["step"])
         bar["unpaired"] = 0.0
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from state.arrays import ArrayType, Bools, Floats, Ints
+from learners.risk.lines import Lines
+from state.arrays import ArrayType, Bools, Floats
 from state.table import Table
 
 _QUICK, _SLOW, _LARGE = range(3)
@@ -37,10 +38,10 @@ class Beta:
         self._state = table.declare("beta", State, sums=(len(_KEPT),))
         self._large_move = float(large_move)
 
-    def run(self, rows: Ints, priced: Bools, own: Floats, market_priced: bool, market: float) -> tuple[Floats, Floats]:
-        """Both betas after a bar. A return runs from the last price, and NaN spoils the span that it falls in."""
-        beta, large = np.empty(len(rows)), np.empty(len(rows))
-        _run(self._state.arrays, rows, priced, own, market_priced, market, self._large_move, beta, large)
+    def run(self, lines: Lines, market_priced: Bools, market: Floats) -> tuple[Floats, Floats]:
+        """Both betas after each line. A return runs from the last price, and NaN spoils the span that it falls in."""
+        beta, large = np.empty(len(lines)), np.empty(len(lines))
+        _run(self._state.arrays, lines, market_priced, market, self._large_move, beta, large)
         return beta, large
 
 
@@ -78,22 +79,14 @@ def _learn(sums: Any, learned: int, own: float, market: float, large_move: float
 
 @kernel
 def _run(
-    state: State,
-    rows: Ints,
-    priced: Bools,
-    own: Floats,
-    market_priced: bool,
-    market: float,
-    large_move: float,
-    beta: Floats,
-    large: Floats,
+    state: State, lines: Lines, market_priced: Bools, market: Floats, large_move: float, beta: Floats, large: Floats
 ) -> None:
-    for place in range(len(rows)):
-        span, sums = state.span[rows[place]], state.sums[rows[place]]
+    for place, line in enumerate(lines):
+        span, sums = state.span[line["row"]], state.sums[line["row"]]
         span["bars"] += 1
-        span["own"] += own[place] if priced[place] else 0.0
-        span["market"] += market if market_priced else 0.0
-        if priced[place] and market_priced:
+        span["own"] += line["ordinary"] if line["priced"] else 0.0
+        span["market"] += market[place] if market_priced[place] else 0.0
+        if line["priced"] and market_priced[place]:
             if math.isfinite(span["own"] + span["market"]):
                 scale = 1 / math.sqrt(span["bars"])
                 _learn(sums, span["learned"], span["own"] * scale, span["market"] * scale, large_move)

@@ -12,63 +12,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from state.arrays import ArrayType, Floats, Ints
+from learners.market.samples import DAY_US
+from learners.risk.bars import FLOW, Bars
+from learners.risk.lines import Lines
+from state.arrays import ArrayType, Floats
 from state.table import Table
-
-FLOW = [(name, np.float64) for name in ("trades", "flow", "flow_squared", "flow_cubed", "moved", "moved_by_flow")]
-"""Sums over trades of 1, v, v², v³, move² and move² v."""
 
 _VALUE_KEPT, _FLOW_KEPT = 0.5 ** (1 / 20), 0.5 ** (1 / 500)
 _MIN_TRADES = 10
 _LEAST_VARIETY = 0.05
-_DAY_US = 86_400e6
 _SUMS = np.dtype([("bars", np.float64), ("value", np.float64), *FLOW])
-_Sums = Annotated[NDArray[np.void], ArrayType(_SUMS, 1)]
+Sums = Annotated[NDArray[np.void], ArrayType(_SUMS, 1)]
 
 
 class State(NamedTuple):
-    sums: _Sums
-
-
-class Depth(NamedTuple):
-    """In the currency of the prices. NaN for a symbol whose ticks carry no sizes."""
-
-    traded_value: Floats
-    price_impact: Floats
-    position_cap: Floats
+    sums: Sums
 
 
 class Liquidity:
+    """Values are in the currency of the prices, and NaN for a symbol whose ticks carry no sizes."""
+
     def __init__(self, table: Table, bar_us: int, participation: float, max_impact: float) -> None:
         self._state = table.declare("liquidity", State)
         self._participation, self._max_impact = participation, max_impact
-        self._bars_to_unwind = max(1.0, _DAY_US / bar_us)
+        self._bars_to_unwind = max(1.0, DAY_US / bar_us)
 
-    def usual_value(self, rows: Ints) -> Floats:
-        sums = self._state.arrays.sums
-        usual: Floats = sums["value"][rows] / np.where(sums["value"][rows] > 0, sums["bars"][rows], np.nan)
-        return usual
+    @property
+    def sums(self) -> Sums:
+        return self._state.arrays.sums
 
-    def run(self, rows: Ints, bars: NDArray[np.void]) -> Depth:
-        latest, impact = np.ones(len(rows), _SUMS), np.empty(len(rows))
-        names = ["value", *(name for name, _ in FLOW)]
-        latest[names] = bars[names]
-        _learn(self._state.arrays.sums, rows, latest, impact)
-        value = self.usual_value(rows)
+    def run(self, bars: Bars, lines: Lines) -> None:
+        """Learn a bar, and fill in its lines' traded value and price impact."""
+        _learn(self.sums, bars, lines)
+
+    def position_cap(self, lines: Lines) -> Floats:
         with np.errstate(divide="ignore"):
-            per_bar = np.fmin(self._participation * value, self._max_impact / impact)
-        return Depth(value, impact, per_bar * self._bars_to_unwind)
+            per_bar = np.fmin(self._participation * lines["traded_value"], self._max_impact / lines["price_impact"])
+        cap: Floats = per_bar * self._bars_to_unwind
+        return cap
 
 
 @helper
-def note_trade(sums: Any, value: float, move: float) -> None:
-    if not math.isnan(move):
-        sums["trades"] += 1
-        sums["flow"] += value
-        sums["flow_squared"] += value * value
-        sums["flow_cubed"] += value * value * value
-        sums["moved"] += move * move
-        sums["moved_by_flow"] += move * move * value
+def usual_value(sums: Any) -> float:
+    return float(sums["value"] / sums["bars"]) if sums["value"] > 0 else math.nan
 
 
 @helper
@@ -84,9 +70,9 @@ def _impact(sums: Any) -> float:
 
 
 @kernel
-def _learn(state: _Sums, rows: Ints, latest: _Sums, impact: Floats) -> None:
-    for place in range(len(rows)):
-        sums, bar = state[rows[place]], latest[place]
+def _learn(state: Sums, bars: Bars, lines: Lines) -> None:
+    for line in lines:
+        sums, bar = state[line["row"]], bars[line["row"]]
         sums["bars"] = sums["bars"] * _VALUE_KEPT + 1
         sums["value"] = sums["value"] * _VALUE_KEPT + bar["value"]
         if bar["trades"]:
@@ -96,4 +82,4 @@ def _learn(state: _Sums, rows: Ints, latest: _Sums, impact: Floats) -> None:
             sums["flow_cubed"] = sums["flow_cubed"] * _FLOW_KEPT + bar["flow_cubed"]
             sums["moved"] = sums["moved"] * _FLOW_KEPT + bar["moved"]
             sums["moved_by_flow"] = sums["moved_by_flow"] * _FLOW_KEPT + bar["moved_by_flow"]
-        impact[place] = _impact(sums)
+        line["traded_value"], line["price_impact"] = usual_value(sums), _impact(sums)

@@ -1,24 +1,32 @@
-"""The risk model: ticks in, and for each closed bar every symbol's figures and the portfolio's."""
+"""The risk model: ticks in, and for each closed bar every symbol's figures and the portfolio's.
 
+Volatility and traded value judge the next bar's jumps, so they go bar by bar. The rest then takes many bars at once.
+"""
+
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from learners.jit import kernel
 from learners.market.gate import Gate
 from learners.market.samples import TickColumns
 from learners.ops import Ops
 from learners.risk.alarms import RiskAlarms, Shift
 from learners.risk.bars import NO_BAR, AlignedBars, Arrivals, Rules
 from learners.risk.beta import Beta
-from learners.risk.liquidity import Depth, Liquidity
+from learners.risk.lines import LINE, Lines
+from learners.risk.liquidity import Liquidity
 from learners.risk.portfolio import Portfolio
-from learners.risk.returns import Moves, Returns
+from learners.risk.returns import Returns
 from learners.risk.settings import RiskSettings
 from learners.uncertainty.volatility import Volatility
 from state.arrays import Bools, Floats, Floats2, Ints
 from state.table import ABSENT, Table
+
+_LEAST_LINES = 1024
 
 
 class Latest(NamedTuple):
@@ -33,21 +41,24 @@ class Latest(NamedTuple):
     weight: Floats
 
 
-class ClosedBar(NamedTuple):
-    """The arrays have an element for each symbol of the universe, in the order of their names."""
-
+class Bar(NamedTuple):
     end_us: int
-    names: list[str]
+    tick: int
+    """The place in its batch of the tick that closed it."""
+    symbols: int
+
+
+class ClosedBars(NamedTuple):
+    """Each bar has a line for each symbol of its universe, in the order of their names. The arrays go by line."""
+
+    bars: list[Bar]
+    portfolios: list[dict[str, Any] | None]
+    shifts: list[Shift]
+    lines: Lines
     ready: Bools
     latest: Latest
-    moves: Moves
-    market_return: float
-    spread: Floats
-    depth: Depth
-    portfolio: dict[str, Any] | None
-    shifts: list[Shift]
-    tick: int = 0
-    """The place in its batch of the tick that closed it."""
+    market_return: Floats
+    position_cap: Floats
 
 
 class RiskModel:
@@ -63,23 +74,19 @@ class RiskModel:
         self._portfolio = Portfolio(symbols, shared, settings)
         self._alarms = RiskAlarms(symbols, shared)
         self._latest = symbols.declare("latest", Latest)
+        self._sorted_keys: list[str | None] = []
+        self._sorted_rows = np.zeros(0, np.int64)
 
     def run(
         self, rows: Ints, ticks: TickColumns, signal: Floats, split: Floats | None = None
-    ) -> tuple[list[ClosedBar], Ints]:
+    ) -> tuple[list[ClosedBars], Ints]:
         """The bars that these ticks close, and a verdict on each tick."""
         samples, verdicts = self.gate.run(rows, ticks, split)
         arrivals = Arrivals(samples, ticks.price, ticks.size, signal, verdicts)
-        closed: list[ClosedBar] = []
-        place, due, tick = self.bars.fill(arrivals, 0)
-        while due != NO_BAR:
-            closed.append(self._close(due)._replace(tick=max(tick, closed[-1].tick if closed else 0)))
-            place, due, tick = self.bars.fill(arrivals, place)
-        return closed, verdicts
+        return list(self._close(self._filled(arrivals), len(rows))), verdicts
 
-    def advance(self, ts_us: int, final: bool) -> Iterator[ClosedBar]:
-        while (due := self.bars.due(ts_us, final)) != NO_BAR:
-            yield self._close(due)
+    def advance(self, ts_us: int, final: bool) -> Iterator[ClosedBars]:
+        return self._close(((number, 0) for number in iter(lambda: self.bars.due(ts_us, final), NO_BAR)), 0)
 
     def make_room(self, newcomer: str) -> bool:
         """Evict the symbols that have left. Only the market may take the place of one that is still there."""
@@ -88,17 +95,14 @@ class RiskModel:
         if not len(rows) and newcomer == self._settings.market:
             rows = self.symbols.least_used()[:1]
         if len(rows):
-            self._portfolio.forget(rows)
             self.symbols.evict(rows)
         return bool(len(rows))
 
     def erase(self, symbol: str) -> None:
-        if symbol in self.symbols.rows:
-            self._portfolio.forget(self.symbols.find([symbol]))
-            self.symbols.erase(symbol)
+        self.symbols.erase(symbol)
 
     def universe(self) -> list[str]:
-        return self._by_name(self._returns.members())[0]
+        return sorted(str(self.symbols.keys[row]) for row in self._returns.members().tolist())
 
     def describe(self, symbol: str) -> dict[str, Any]:
         row = self.symbols.rows[symbol]
@@ -113,56 +117,102 @@ class RiskModel:
         rows = self.symbols.find(names)
         return names, self._latest.arrays.sector[rows], self._portfolio.correlation(rows) if names else np.eye(0)
 
-    def _by_name(self, rows: Ints) -> tuple[list[str], Ints]:
+    def _by_name(self) -> Ints:
         """Sums then run in an order that doesn't depend on which symbol happened to arrive first."""
-        names = sorted(str(self.symbols.keys[row]) for row in rows.tolist())
-        return names, self.symbols.find(names)
+        if self._sorted_keys != self.symbols.keys:
+            self._sorted_keys, self._sorted_rows = (
+                self.symbols.keys.copy(),
+                self.symbols.find(sorted(self.symbols.rows)),
+            )
+        return self._sorted_rows
 
-    def _close(self, number: int) -> ClosedBar:
-        settings, kept, end_us = self._settings, self._latest.arrays, (number + 1) * self._bar_us
-        bars = self.bars.close(number)
-        names, rows = self._by_name(self._returns.universe(bars))
-        bars = bars[rows]
+    def _filled(self, arrivals: Arrivals) -> Iterator[tuple[int, int]]:
+        place, number, latest = self.bars.fill(arrivals, 0)
+        while number != NO_BAR:
+            yield number, latest
+            place, number, tick = self.bars.fill(arrivals, place)
+            latest = max(latest, tick)
+
+    def _close(self, due: Iterator[tuple[int, int]], ticks: int) -> Iterator[ClosedBars]:
+        """`due` gives each bar's number and the tick that closed it, once the bar before is closed."""
+        upcoming = next(due, None)
+        while upcoming:
+            order, bars, used = self._by_name(), [], 0
+            lines = np.zeros(max(ticks, _LEAST_LINES) + 2 * len(order), LINE)
+            while upcoming and used + len(order) <= len(lines):
+                number, tick = upcoming
+                count = self._measure(number, order, lines[used:])
+                bars.append(Bar((number + 1) * self._bar_us, tick, count))
+                used += count
+                upcoming = next(due, None)
+            if used:
+                yield self._conclude(bars, lines[:used])
+
+    def _measure(self, number: int, order: Ints, room: Lines) -> int:
+        """Close a bar, and return how many lines it has filled."""
+        bars, kept = self.bars.close(number), self._latest.arrays.volatility
+        lines = self._returns.run(number, order, bars, kept, self._liquidity.sums, room)
+        self._liquidity.run(bars, lines)
+        # Each step is the label of the last forecast, and the input of the next.
+        rows, steps, (learn, ones, zeros) = lines["row"], lines["step"], _learn_then_predict(len(lines))
+        twice = np.concatenate((steps, steps))
+        ops = Ops(learn, np.concatenate((rows, rows)), ones, twice, zeros)
+        kept[rows] = lines["volatility"] = self._volatility.run(ops, zeros, twice)[len(lines) :]
+        return len(lines)
+
+    def _conclude(self, bars: list[Bar], lines: Lines) -> ClosedBars:
+        settings, kept = self._settings, self._latest.arrays
+        rows, steps, volatility = lines["row"].copy(), lines["step"].copy(), lines["volatility"]
         self.symbols.changed[rows] = True
-        moves = self._returns.run(number, rows, bars, kept.volatility[rows], self._liquidity.usual_value(rows))
+        bar = np.arange(len(bars)).repeat([each.symbols for each in bars])
         is_market = rows == (self.symbols.rows.get(settings.market, ABSENT) if settings.market else ABSENT)
-        ordinary = moves.ordinary()
-        market_priced, market = self._market(moves, ordinary, is_market)
-        beta, large_move_beta = self._beta.run(rows, moves.priced, ordinary, market_priced, market)
-        steps = ordinary / np.sqrt(np.maximum(moves.span, 1))
-        volatility = self._next_volatility(rows, steps, end_us)
-        depth = self._liquidity.run(rows, bars)
+        beta, large_move_beta = self._beta.run(lines, *self._market(bar, lines, lines["ordinary"], is_market))
+        position_cap, returns = self._liquidity.position_cap(lines), np.empty(len(lines), np.int64)
+        _count_returns(kept.returns, rows, steps, returns)
 
-        held, figures = ~is_market, None
-        sector, weight = np.full(len(rows), -1), np.zeros(len(rows))
-        if held.any():
-            cap = np.nan_to_num(depth.position_cap / (settings.capital or np.nan), nan=np.inf, posinf=np.inf)
-            # A return that spans missed bars holds market moves that the other symbols have already had.
-            in_step = np.where(moves.span == 1, ordinary, np.nan)
-            inputs = rows, in_step, volatility, beta, moves.signal, cap, moves.change
-            result = self._portfolio.run(*(column[held] for column in inputs))
-            sector[held], weight[held], figures = result.sector, result.weight, result.figures
-        latest = Latest(kept.returns[rows] + np.isfinite(steps), volatility, beta, large_move_beta, sector, weight)
-        for column, values in zip(kept, latest, strict=True):
-            column[rows] = values
-        ready = (latest.returns >= settings.ready_after) & np.isfinite(volatility + beta)
-        spread = np.where(bars["price"] > 0, bars["spread"], np.nan)
-        shown = self._market(moves, moves.change, is_market)[1]
-        return ClosedBar(
-            end_us, names, ready, latest, moves, shown, spread, depth, figures, self._alarms.run(rows, steps)
+        held = np.flatnonzero(~is_market)
+        cap = position_cap / (settings.capital or np.nan)
+        # A return that spans missed bars holds market moves that the other symbols have already had.
+        in_step = np.where(lines["span"] == 1, lines["ordinary"], np.nan)
+        inputs = in_step, volatility, beta, lines["signal"], np.where(np.isnan(cap), np.inf, cap), lines["change"]
+        sector, weight = np.full(len(lines), -1), np.zeros(len(lines))
+        sector[held], weight[held], portfolios = self._hold(
+            np.bincount(bar[held], minlength=len(bars)), rows[held], *(column[held] for column in inputs)
         )
+        latest = Latest(returns, volatility, beta, large_move_beta, sector, weight)
+        for column, values in zip(kept, latest, strict=True):
+            column[rows] = values  # Of a row that is named twice, the last assignment stays.
+        ready = (returns >= settings.ready_after) & np.isfinite(volatility + beta)
+        shown, shifts = self._market(bar, lines, lines["change"], is_market)[1], self._alarms.run(bar, rows, steps)
+        return ClosedBars(bars, portfolios, shifts, lines, ready, latest, shown, position_cap)
 
-    def _market(self, moves: Moves, returns: Floats, is_market: Bools) -> tuple[bool, float]:
-        """Whether the market has a price in this bar, and its return since the last one."""
-        if self._settings.market:
-            priced = bool(moves.priced[is_market].any())
-            return priced, float(returns[is_market][0]) if priced else math.nan
-        in_step = returns[moves.span == 1]
-        return True, float(in_step.mean()) if len(in_step) else math.nan
+    def _hold(self, counts: Ints, rows: Ints, *inputs: Floats) -> tuple[Ints, Floats, list[dict[str, Any] | None]]:
+        """Run the portfolio through bars of so many lines."""
+        sector, weight = np.empty(len(rows), np.int64), np.empty(len(rows))
+        figures: list[dict[str, Any] | None] = [None] * len(counts)
+        for place, (count, stop) in enumerate(zip(counts.tolist(), counts.cumsum().tolist(), strict=True)):
+            if count:
+                part = slice(stop - count, stop)
+                sector[part], weight[part], figures[place] = self._portfolio.run(
+                    rows[part], *[column[part] for column in inputs]
+                )
+        return sector, weight, figures
 
-    def _next_volatility(self, rows: Ints, steps: Floats, end_us: int) -> Floats:
-        """Each step is the label of the last forecast, and the input of the next."""
-        count = 2 * len(rows)
-        twice = np.tile(steps, 2)
-        ops = Ops(np.arange(count) < len(rows), np.tile(rows, 2), np.ones(count), twice, np.full(count, end_us))
-        return self._volatility.run(ops, np.zeros(count, np.int64), twice)[len(rows) :]
+    def _market(self, bar: Ints, lines: Lines, returns: Floats, is_market: Bools) -> tuple[Bools, Floats]:
+        """For each line: whether the market has a price in its bar, and its return since the last one."""
+        part = is_market & lines["priced"] if self._settings.market else lines["span"] == 1
+        count, total = np.bincount(bar, part), np.bincount(bar, np.where(part, returns, 0))
+        priced = count > 0 if self._settings.market else np.ones(len(count), np.bool_)
+        return priced[bar], (total / np.where(count > 0, count, np.nan))[bar]
+
+
+@functools.lru_cache(4)
+def _learn_then_predict(count: int) -> tuple[Bools, Floats, Ints]:
+    return np.arange(2 * count) < count, np.ones(2 * count), np.zeros(2 * count, np.int64)
+
+
+@kernel
+def _count_returns(totals: Ints, rows: Ints, steps: Floats, so_far: Ints) -> None:
+    for line, row in enumerate(rows):
+        totals[row] += math.isfinite(steps[line])
+        so_far[line] = totals[row]

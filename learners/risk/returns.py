@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from learners.jit import helper, kernel
 from learners.market.prices import looks_like_split
 from learners.risk.bars import Bars
-from state.arrays import ArrayType, Bools, Floats, Ints
+from learners.risk.lines import Lines
+from learners.risk.liquidity import Sums, usual_value
+from state.arrays import ArrayType, Floats, Ints
 from state.table import Table
 
 SUSPECTS = (None, "price_jump", "split", "gap")
@@ -31,31 +33,16 @@ _SYMBOL = np.dtype(
     + [(name, np.float64) for name in ("price", "signal")]
 )
 _PACE = np.dtype([("bars", np.int64), ("number", np.int64), ("spacing", np.float64)])
+_Symbols = Annotated[NDArray[np.void], ArrayType(_SYMBOL, 1)]
+_Paces = Annotated[NDArray[np.void], ArrayType(_PACE, 1)]
 
 
 class State(NamedTuple):
-    symbol: Annotated[NDArray[np.void], ArrayType(_SYMBOL, 1)]
+    symbol: _Symbols
 
 
 class Pace(NamedTuple):
-    pace: Annotated[NDArray[np.void], ArrayType(_PACE, 1)]
-
-
-class Moves(NamedTuple):
-    priced: Bools
-    change: Floats
-    """The log return since the symbol's last price, or NaN."""
-    span: Ints
-    """How many closed bars that covers."""
-    suspect: Ints
-    """A place in SUSPECTS."""
-    price: Floats
-    signal: Floats
-    after_gap: Bools
-
-    def ordinary(self) -> Floats:
-        """The returns that can be learned from."""
-        return np.where(self.suspect == _GAP, np.nan, self.change)
+    pace: _Paces
 
 
 class Returns:
@@ -63,23 +50,16 @@ class Returns:
         self._state, self._pace = symbols.declare("returns", State), shared.declare("returns", Pace)
         self._leave_after = leave_after
 
-    def universe(self, bars: Bars) -> Ints:
-        """The rows that have a tick in this bar, or had one in a recent bar."""
-        symbol = self._state.arrays.symbol[: len(bars)]
-        ticked = bars["price"] + bars["held"] > 0
-        symbol["price"][ticked & (symbol["stay"] == 0)] = 0.0  # A symbol that comes back starts a new series.
-        symbol["stay"][ticked] = self._leave_after + 1
-        symbol["price"] *= np.nan_to_num(np.exp(-bars["split"]))
-        return np.flatnonzero(symbol["stay"])
-
     def members(self) -> Ints:
         return np.flatnonzero(self._state.arrays.symbol["stay"])
 
-    def run(self, number: int, rows: Ints, bars: Bars, volatility: Floats, usual_value: Floats) -> Moves:
-        count = len(rows)
-        moves = Moves._make(np.zeros(count, kind) for kind in (bool, float, np.int64, np.int64, float, float, bool))
-        _run(self._state.arrays, self._pace.arrays, number, rows, bars, volatility, usual_value, moves)
-        return moves
+    def run(self, number: int, order: Ints, bars: Bars, volatility: Floats, values: Sums, lines: Lines) -> Lines:
+        """Fill a line for each row of `order` that ticked in this bar or a recent one, and return those lines.
+
+        `bars`, `volatility` and `values` go by row, and `lines` are zeros.
+        """
+        symbols, pace = self._state.arrays.symbol, self._pace.arrays.pace
+        return lines[: _run(symbols, pace, self._leave_after, number, order, bars, volatility, values, lines)]
 
 
 @helper
@@ -104,12 +84,30 @@ def _deviations(symbol: Any, price: float, volatility: float) -> float:
 
 
 @helper
-def _broad_side(state: State, rows: Ints, bars: Bars, volatility: Floats) -> int:
+def _list_universe(symbols: _Symbols, leave_after: int, order: Ints, bars: Bars, lines: Lines) -> int:
+    count = 0
+    for row in order:
+        symbol, bar = symbols[row], bars[row]
+        if bar["price"] + bar["held"] > 0:
+            # A symbol that comes back starts a new series, as does one that has split by an unknown ratio.
+            continues = symbol["stay"] > 0 and not math.isnan(bar["split"])
+            symbol["price"] = symbol["price"] * math.exp(-bar["split"]) if continues else 0.0
+            symbol["stay"] = leave_after + 1
+        if symbol["stay"]:
+            symbol["stay"] -= 1
+            lines[count]["row"] = row
+            count += 1
+    return count
+
+
+@helper
+def _broad_side(symbols: _Symbols, bars: Bars, volatility: Floats, lines: Lines) -> int:
     """1 or -1 if most symbols, and at least two, have moved far that way. Else 0."""
     ticked = up = down = 0
-    for place in range(len(rows)):
-        last = bars[place]["held"] or bars[place]["price"]
-        deviations = _deviations(state.symbol[rows[place]], last, volatility[place])
+    for line in lines:
+        row = line["row"]
+        last = bars[row]["held"] or bars[row]["price"]
+        deviations = _deviations(symbols[row], last, volatility[row])
         ticked += last > 0
         up += deviations > _BROAD_DEVIATIONS
         down += deviations < -_BROAD_DEVIATIONS
@@ -117,38 +115,57 @@ def _broad_side(state: State, rows: Ints, bars: Bars, volatility: Floats) -> int
     return 1 if up >= needed else -1 if down >= needed else 0
 
 
+@helper
+def _judge(symbol: Any, bar: Any, volatility: float, value: float, broad: int, line: Any) -> None:
+    price = bar["price"]
+    if bar["held"]:
+        jump = _deviations(symbol, bar["held"], volatility)
+        lasts, surges = jump * symbol["held_side"] > 0, bar["value"] > _VALUE_SURGE * value
+        modest = abs(jump) < _JUMP_DEVIATIONS and volatility > 0
+        if jump * broad > 0 or (price == 0 and (modest or lasts or surges)):
+            price = bar["held"]
+        else:
+            line["suspect"], symbol["held_side"] = _JUMP, 1 if jump > 0 else -1
+    symbol["missed"] += 1
+    line["change"] = line["ordinary"] = line["step"] = math.nan
+    if price:
+        if symbol["price"]:
+            change = math.log(price / symbol["price"])
+            far = not abs(change) < _JUMP_DEVIATIONS * volatility
+            if far and change * broad <= 0 and looks_like_split(change):
+                line["suspect"] = _SPLIT
+            else:
+                line["change"], line["span"] = change, symbol["missed"]
+                if symbol["across_gap"]:
+                    line["suspect"] = _GAP
+                else:
+                    line["ordinary"], line["step"] = change, change / math.sqrt(symbol["missed"])
+        symbol["price"], symbol["missed"], symbol["held_side"], symbol["across_gap"] = price, 0, 0, 0
+    line["priced"], line["price"] = price > 0, symbol["price"] or math.nan
+
+
 @kernel
 def _run(
-    state: State, pace: Pace, number: int, rows: Ints, bars: Bars, volatility: Floats, usual_value: Floats, out: Moves
-) -> None:
-    gap, broad = _follows_gap(pace.pace[0], number), _broad_side(state, rows, bars, volatility)
-    for place in range(len(rows)):
-        symbol, bar = state.symbol[rows[place]], bars[place]
-        symbol["stay"] -= 1
+    symbols: _Symbols,
+    pace: _Paces,
+    leave_after: int,
+    number: int,
+    order: Ints,
+    bars: Bars,
+    volatility: Floats,
+    values: Sums,
+    lines: Lines,
+) -> int:
+    universe = lines[: _list_universe(symbols, leave_after, order, bars, lines)]
+    gap, broad = _follows_gap(pace[0], number), _broad_side(symbols, bars, volatility, universe)
+    for line in universe:
+        row = line["row"]
+        symbol, bar = symbols[row], bars[row]
         symbol["across_gap"] |= gap or bar["reopened"] > 0
-        out.after_gap[place] = symbol["across_gap"] > 0 and symbol["price"] > 0
+        line["after_gap"] = symbol["across_gap"] > 0 and symbol["price"] > 0
         if bar["signalled"]:
             symbol["signal"], symbol["signalled"] = bar["signal"], 1
-        price = bar["price"]
-        if bar["held"]:
-            jump = _deviations(symbol, bar["held"], volatility[place])
-            lasts, surges = jump * symbol["held_side"] > 0, bar["value"] > _VALUE_SURGE * usual_value[place]
-            modest = abs(jump) < _JUMP_DEVIATIONS and volatility[place] > 0
-            if jump * broad > 0 or (price == 0 and (modest or lasts or surges)):
-                price = bar["held"]
-            else:
-                out.suspect[place], symbol["held_side"] = _JUMP, 1 if jump > 0 else -1
-        symbol["missed"] += 1
-        out.change[place] = math.nan
-        if price:
-            if symbol["price"]:
-                change = math.log(price / symbol["price"])
-                far = not abs(change) < _JUMP_DEVIATIONS * volatility[place]
-                if far and change * broad <= 0 and looks_like_split(change):
-                    out.suspect[place] = _SPLIT
-                else:
-                    out.change[place], out.span[place] = change, symbol["missed"]
-                    out.suspect[place] = _GAP if symbol["across_gap"] else out.suspect[place]
-            symbol["price"], symbol["missed"], symbol["held_side"], symbol["across_gap"] = price, 0, 0, 0
-        out.priced[place], out.price[place] = price > 0, symbol["price"] or math.nan
-        out.signal[place] = symbol["signal"] if symbol["signalled"] else math.nan
+        line["signal"] = symbol["signal"] if symbol["signalled"] else math.nan
+        line["spread"] = bar["spread"] if bar["price"] > 0 else math.nan
+        _judge(symbol, bar, volatility[row], usual_value(values[row]), broad, line)
+    return len(universe)

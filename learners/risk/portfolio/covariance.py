@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
 from learners.risk.portfolio.settings import PortfolioSettings
-from state.arrays import AnyArray, ArrayType, Floats, Floats2, Ints
+from state.arrays import AnyArray, ArrayType, Bools, Floats, Floats2, Ints
 from state.table import Table
 
 _HALF_LIVES_KEPT = 3
@@ -50,21 +50,6 @@ class FactorCovariance(NamedTuple):
     exposures: Floats2
     specific: Floats
 
-    @classmethod
-    def of(cls, loadings: Floats2, volatility: Floats) -> "FactorCovariance":
-        own_share = 1 - np.einsum("ij,ij->i", loadings, loadings)
-        return cls(loadings * volatility[:, None], own_share * volatility**2)
-
-    def times(self, weights: Floats) -> Floats:
-        return self.exposures @ (weights @ self.exposures) + self.specific * weights
-
-    def solve(self, right: Floats2) -> Floats2:
-        """By the Woodbury identity."""
-        scaled = self.exposures / self.specific[:, None]
-        core = np.eye(scaled.shape[1]) + self.exposures.T @ scaled
-        solution: Floats2 = right / self.specific[:, None] - scaled @ np.linalg.solve(core, scaled.T @ right)
-        return solution
-
 
 class Correlations:
     def __init__(self, symbols: Table, settings: PortfolioSettings) -> None:
@@ -76,11 +61,21 @@ class Correlations:
         """Record bar number `bar`. Each return is measured against the volatility that was forecast for it."""
         _record(self._block.arrays, bar, rows, returns, volatility)
 
-    def observed(self, rows: Ints) -> Ints:
-        return self._block.arrays.observed[rows]
+    @property
+    def observed(self) -> Ints:
+        """How many returns each row has had."""
+        return self._block.arrays.observed
 
     def loadings(self, rows: Ints) -> Floats2:
         return self._block.arrays.loadings[rows]
+
+    def covariance(self, rows: Ints, volatility: Floats) -> tuple[FactorCovariance, Bools, float]:
+        """Also which symbols it knows, and their mean correlation or NaN. The others have unit variance alone."""
+        state, factors, known = self._block.arrays, self._settings.factors, np.empty(len(rows), np.bool_)
+        covariance = FactorCovariance(np.zeros((len(rows), factors)), np.empty(len(rows)))
+        least = self._settings.min_bars
+        mean = _scale(state.loadings, state.observed, least, rows, volatility, np.zeros(factors), *covariance, known)
+        return covariance, known, mean
 
     def panel(self, bar: int, rows: Ints) -> Panel:
         """Missed bars are filled from the market. Left at zero, they would make a newcomer look like a hedge."""
@@ -147,6 +142,45 @@ def _record(state: _Rows, bar: int, rows: Ints, returns: Floats, volatility: Flo
 
 
 @kernel
+def _scale(
+    loadings: Floats2,
+    observed: Ints,
+    min_bars: int,
+    rows: Ints,
+    volatility: Floats,
+    summed: Floats,
+    exposures: Floats2,
+    specific: Floats,
+    known: Bools,
+) -> float:
+    count, with_itself = 0, 0.0
+    for place, row in enumerate(rows):
+        known[place], specific[place] = observed[row] >= min_bars and 0 < volatility[place] < math.inf, 1.0
+        if known[place]:
+            add_scaled(exposures[place], loadings[row], volatility[place])
+            add_scaled(summed, loadings[row], 1.0)
+            common = dot(loadings[row], loadings[row])
+            specific[place] = (1 - common) * volatility[place] ** 2
+            with_itself += common
+            count += 1
+    return (dot(summed, summed) - with_itself) / (count * (count - 1)) if count > 1 else math.nan
+
+
+@helper
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for place in range(len(left)):
+        total += left[place] * right[place]
+    return total
+
+
+@helper
+def add_scaled(total: Floats, values: Floats, scale: float) -> None:
+    for place in range(len(total)):
+        total[place] += scale * values[place]
+
+
+@kernel
 def _gather(ring: _Scores, rows: Ints, roots: _Roots, scores: _Scores, missed: Ints) -> None:
     for place, row in enumerate(rows):
         source, line, count = ring[row], scores[place], 0
@@ -181,9 +215,7 @@ def _any_loading(start: _Scores, column: int) -> bool:
 @kernel
 def _store(stored: Floats2, rows: Ints, loadings: Floats2) -> None:
     for place, row in enumerate(rows):
-        common = 0.0
-        for loading in loadings[place]:
-            common += loading * loading
+        common = dot(loadings[place], loadings[place])
         kept = math.sqrt(_LARGEST_COMMON_SHARE / common) if common > _LARGEST_COMMON_SHARE else 1.0
         for column in range(loadings.shape[1]):
             stored[row, column] = kept * loadings[place, column]
@@ -191,8 +223,10 @@ def _store(stored: Floats2, rows: Ints, loadings: Floats2) -> None:
 
 def factor_strengths(panel: Panel) -> Floats:
     """Every eigenvalue as a multiple of the noise edge, also those that the loadings have no room for."""
+    from scipy.linalg import eigvalsh  # Numpy's would work in double precision, which is slower.
+
     scores = panel.scores if len(panel.scores) <= panel.scores.shape[1] else panel.scores.T
-    values = np.linalg.eigvalsh(scores @ scores.T).astype(np.float64)
+    values = eigvalsh((scores @ scores.T).T, overwrite_a=True, check_finite=False, driver="evd").astype(np.float64)
     return values / max(_noise_edge(values, len(panel.scores), panel.effective_bars), 1e-3)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from learners.jit import kernel
 from learners.risk.portfolio.settings import PortfolioSettings
 from state.arrays import Floats, Floats2, Ints
 from state.table import Table
@@ -36,10 +37,11 @@ class ReturnDistribution:
     def __init__(self, shared: Table, settings: PortfolioSettings) -> None:
         self._block = shared.declare("distribution", _Shared, scores=(_KEPT_BARS,))
         self._names = [str(level) for level in settings.quantiles]
-        self._tail = tail = 1 - settings.confidence
+        tail = 1 - settings.confidence
         self._levels = np.array([tail, *settings.quantiles])
-        self._prior_quantiles = _LOGISTIC_SCALE * np.log(self._levels / (1 - self._levels))
-        self._prior_tail_mean = _LOGISTIC_SCALE * (math.log(tail) + (1 - tail) / tail * math.log(1 - tail))
+        quantiles = np.log(self._levels / (1 - self._levels))
+        tail_mean = math.log(tail) + (1 - tail) / tail * math.log(1 - tail)
+        self._prior = _LOGISTIC_SCALE * np.append(quantiles, tail_mean)
 
     def score(self, realised: float | None) -> dict[str, Any]:
         """Judge the last prediction by the return that followed, if there was both."""
@@ -63,24 +65,37 @@ class ReturnDistribution:
         state.model_volatility[0] = model_volatility
         if model_volatility == 0:
             return dict.fromkeys(("volatility", "quantiles", "value_at_risk", "expected_shortfall"))
-        quantiles, tail_mean = self._prior_quantiles, self._prior_tail_mean
-        if count := min(int(state.bars[0]), _KEPT_BARS):
-            scores = np.sort(state.scores[0, :count])
-            ranks = np.arange(count)
-            trust = count / (count + _SHAPE_PRIOR_BARS)
-            seen = np.interp(self._levels * (count + 1) - 1, ranks, scores)
-            in_tail = (self._tail * count - ranks).clip(0, 1)
-            quantiles = quantiles + trust * (seen - quantiles)
-            tail_mean += trust * (min(scores @ in_tail / in_tail.sum(), seen[0]) - tail_mean)
-        volatility = self._scale() * model_volatility
-        state.value_at_risk[0] = -volatility * quantiles[0]
+        scores, volatility = state.scores[0, : state.bars[0]].copy(), self._scale() * model_volatility
+        scores.sort()
+        shape = self._prior.copy()
+        _mix_in(scores, self._levels, shape)
+        at_risk, *quantiles, tail_mean = (volatility * shape).tolist()
+        state.value_at_risk[0] = -at_risk
         return {
             "volatility": volatility,
-            "quantiles": dict(zip(self._names, (volatility * quantiles[1:]).tolist(), strict=True)),
-            "value_at_risk": float(state.value_at_risk[0]),
-            "expected_shortfall": float(-volatility * tail_mean),
+            "quantiles": dict(zip(self._names, quantiles, strict=True)),
+            "value_at_risk": -at_risk,
+            "expected_shortfall": -tail_mean,
         }
 
     def _scale(self) -> float:
         state = self._block.arrays
         return math.sqrt((state.squares[0] + _SCALE_PRIOR_BARS) / (state.mass[0] + _SCALE_PRIOR_BARS))
+
+
+@kernel
+def _mix_in(scores: Floats, levels: Floats, shape: Floats) -> None:
+    """Move `shape` toward the sorted scores'. It has the quantile at each level, then the mean below the first."""
+    count = len(scores)
+    if not count:
+        return
+    trust, in_tail, tail_sum = count / (count + _SHAPE_PRIOR_BARS), levels[0] * count, 0.0
+    for rank in range(math.ceil(in_tail)):
+        tail_sum += scores[rank] * min(in_tail - rank, 1.0)
+    for place, level in enumerate(levels):
+        position = min(max(level * (count + 1) - 1, 0.0), count - 1.0)
+        below = int(position)
+        seen = scores[below] + (position - below) * (scores[min(below + 1, count - 1)] - scores[below])
+        shape[place] += trust * (seen - shape[place])
+        if place == 0:
+            shape[-1] += trust * (min(tail_sum / in_tail, seen) - shape[-1])

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from learners.risk.portfolio.covariance import Correlations, FactorCovariance, factor_strengths
+from learners.jit import kernel
+from learners.risk.portfolio.covariance import Correlations, FactorCovariance, add_scaled, dot, factor_strengths
 from learners.risk.portfolio.distribution import ReturnDistribution
 from learners.risk.portfolio.sectors import UNKNOWN, group_count, place_newcomers, regroup
 from learners.risk.portfolio.settings import PortfolioSettings
@@ -75,35 +76,23 @@ class Portfolio:
         """
         state, totals = self._rows.arrays, self._totals.arrays
         bar = int(totals.bars[0])
-        totals.bars[0] += 1
-        totals.signalled[0] |= np.isfinite(signal).any()
         self._symbols.changed[rows] = self._shared.changed[0] = True
-        with _thread_pools().limit(limits=1):
-            figures = self._distribution.score(self._realised(bar, rows, returns if earned is None else earned))
-            self._correlations.learn(bar, rows, returns, volatility)
-            known = self._correlations.observed(rows) >= self._settings.min_bars
-            if known.any():
-                self._refit(bar, rows[known])
-            sector = state.sector_from_one[rows] - 1
+        self._correlations.learn(bar, rows, returns, volatility)
+        observed, least = self._correlations.observed, self._settings.min_bars
+        realised, stale = _open_bar(state, totals, observed, least, rows, returns if earned is None else earned, signal)
+        figures = self._distribution.score(_known(realised))
+        if stale:
+            with _thread_pools().limit(limits=1):
+                self._refit(bar, rows[observed[rows] >= least])
+        sector = state.sector_from_one[rows] - 1
 
-            held = known & np.isfinite(volatility) & (volatility > 0)
-            loadings = self._correlations.loadings(rows[held])
-            covariance = FactorCovariance.of(loadings, volatility[held])
-            weight = np.zeros(len(rows))
-            weight[held] = self._weights(
-                covariance, volatility[held], beta[held], signal[held], cap[held], sector[held]
-            )
-            figures |= self._distribution.predict(math.sqrt(weight[held] @ covariance.times(weight[held])))
-            exposure = float(weight[weight != 0] @ beta[weight != 0])
-            figures["beta"] = exposure if weight.any() and math.isfinite(exposure) else None
-            figures["mean_correlation"] = _mean_correlation(loadings)
-        state.weight[rows], state.weight_for_bar[rows] = weight, bar + 1
-        return PortfolioBar(sector, weight, figures)
-
-    def forget(self, rows: Ints) -> None:
-        """Close these symbols' positions. No other row refers to them, so deleting theirs removes the rest."""
-        self._rows.arrays.weight[rows] = 0
-        self._symbols.changed[rows] = True
+        covariance, held, correlation = self._correlations.covariance(rows, volatility)
+        cap = np.minimum(np.fmax(cap, 0), self._settings.max_weight * held)
+        weight = self._weights(covariance, volatility, beta, signal, cap, sector)
+        variance, exposure = _take(state, bar + 1, rows, weight, *covariance, beta, np.zeros(self._settings.factors))
+        figures |= self._distribution.predict(math.sqrt(variance))
+        figures["beta"], figures["mean_correlation"] = _known(exposure), _known(correlation)
+        return PortfolioBar(sector, weight, {"symbols": len(rows), **figures})
 
     def correlation(self, rows: Ints) -> Floats2:
         """The shrunk correlation matrix. A symbol with too few bars is uncorrelated with all others."""
@@ -113,19 +102,10 @@ class Portfolio:
         np.fill_diagonal(matrix, 1)
         return matrix
 
-    def _realised(self, bar: int, rows: Ints, returns: Floats) -> float | None:
-        state = self._rows.arrays
-        weight = state.weight[rows]
-        priced = (weight != 0) & (state.weight_for_bar[rows] == bar) & np.isfinite(returns)
-        return float(weight[priced] @ np.expm1(returns[priced])) if priced.any() else None
-
     def _refit(self, bar: int, rows: Ints) -> None:
         state, totals, settings = self._rows.arrays, self._totals.arrays, self._settings
         sector = state.sector_from_one[rows] - 1
         new = sector == UNKNOWN
-        # Loadings from different refits don't share their axes, so a symbol that was away for one forces another.
-        if bar < min(totals.next_refit[0], totals.next_regroup[0]) and (state.refit[rows] == totals.refits[0]).all():
-            return
         totals.refits[0] += 1
         state.refit[rows] = totals.refits[0]
         # While the history is short, each bar changes the estimate more.
@@ -145,11 +125,11 @@ class Portfolio:
         self, covariance: FactorCovariance, volatility: Floats, beta: Floats, signal: Floats, cap: Floats, sector: Ints
     ) -> Floats:
         settings = self._settings
-        cap = np.minimum(np.where(cap > 0, cap, 0), settings.max_weight)
         # Once signals have come, a bar without any means no position, not a switch to a fully invested portfolio.
         signalled = settings.weighting == "auto" and self._totals.arrays.signalled[0]
         if not (signalled or settings.weighting == "signal"):
-            return minimum_variance(covariance, np.zeros(len(cap)) if settings.long_only else -cap, cap)
+            lower = np.zeros(len(cap)) if settings.long_only else 0.0 - cap  # Unlike -cap, never a negative zero.
+            return minimum_variance(covariance, lower, cap)
         weights = np.zeros(len(cap))
         used = np.isfinite(signal) & np.isfinite(beta) & (cap > 0)
         if signal[used].any():
@@ -158,6 +138,46 @@ class Portfolio:
         return weights
 
 
-def _mean_correlation(loadings: Floats2) -> float | None:
-    count, summed = len(loadings), loadings.sum(axis=0)
-    return float(summed @ summed - np.vdot(loadings, loadings)) / (count * (count - 1)) if count > 1 else None
+def _known(figure: float) -> float | None:
+    return figure if math.isfinite(figure) else None
+
+
+@kernel
+def _open_bar(
+    state: _Rows, totals: _Shared, observed: Ints, min_bars: int, rows: Ints, earned: Floats, signal: Floats
+) -> tuple[float, bool]:
+    """What the last weights earned, or NaN if none had a return, and whether a refit is due."""
+    bar = totals.bars[0]
+    totals.bars[0] += 1
+    realised, priced, stale = 0.0, False, False
+    scheduled = bar >= min(totals.next_refit[0], totals.next_regroup[0])
+    for place, row in enumerate(rows):
+        totals.signalled[0] |= math.isfinite(signal[place])
+        if state.weight[row] != 0 and state.weight_for_bar[row] == bar and math.isfinite(earned[place]):
+            realised, priced = realised + state.weight[row] * math.expm1(earned[place]), True
+        # Loadings from different refits don't share their axes, so a symbol that was away for one forces another.
+        stale |= observed[row] >= min_bars and (scheduled or state.refit[row] != totals.refits[0])
+    return realised if priced else math.nan, stale
+
+
+@kernel
+def _take(
+    state: _Rows,
+    bar: int,
+    rows: Ints,
+    weights: Floats,
+    exposures: Floats2,
+    specific: Floats,
+    beta: Floats,
+    total: Floats,
+) -> tuple[float, float]:
+    """Hold these weights through `bar`. Returns their variance, and their beta or NaN."""
+    variance, exposure = 0.0, 0.0
+    for place, row in enumerate(rows):
+        weight = weights[place]
+        state.weight[row], state.weight_for_bar[row] = weight, bar
+        if weight != 0:
+            add_scaled(total, exposures[place], weight)
+            variance += specific[place] * weight * weight
+            exposure += beta[place] * weight
+    return variance + dot(total, total), exposure if variance > 0 else math.nan

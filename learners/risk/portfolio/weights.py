@@ -1,9 +1,12 @@
 """Portfolio weights, as shares of capital."""
 
+import math
+
 import numpy as np
 
-from learners.risk.portfolio.covariance import FactorCovariance
-from state.arrays import Bools, Floats, Ints
+from learners.jit import helper, kernel
+from learners.risk.portfolio.covariance import FactorCovariance, add_scaled, dot
+from state.arrays import Bools, Floats, Floats2, Ints
 
 _BULK_ROUNDS = 20
 _SINGLE_ROUNDS = 200
@@ -19,25 +22,67 @@ def minimum_variance(covariance: FactorCovariance, lower: Floats, upper: Floats)
     # Bind and release many weights at once. That usually ends in a few rounds, but it can cycle.
     weights, free = np.zeros(len(upper)), upper > lower
     for _ in range(_BULK_ROUNDS):
-        solved, wanted = _best_with(covariance, weights, free)
-        weights = wanted.clip(lower, upper)
-        if np.abs(weights - solved).max() < _TOLERANCE:
-            return solved.clip(lower, upper)
-        free = (lower < wanted) & (wanted < upper)
+        if _bind(_wanted(covariance, weights, free), lower, upper, weights, free) < _TOLERANCE:
+            return weights
         if not free.any():
             break
     return _descended(covariance, _shifted(weights, np.ones(len(upper)), 1, lower, upper), lower, upper)
 
 
-def _best_with(covariance: FactorCovariance, weights: Floats, free: Bools) -> tuple[Floats, Floats]:
-    """The best weights when only the free ones move, and where each would go from there if it were released."""
-    solved = np.where(free, 0, weights)
-    part = covariance if free.all() else FactorCovariance(covariance.exposures[free], covariance.specific[free])
-    pull = covariance.times(solved)[free]
-    direction, offset = part.solve(np.column_stack([np.ones(len(pull)), pull])).T
-    marginal_risk = (1 - solved.sum() + offset.sum()) / direction.sum()
-    solved[free] = marginal_risk * direction - offset
-    return solved, np.where(free, solved, solved + (marginal_risk - covariance.times(solved)) / covariance.specific)
+@kernel
+def _bind(wanted: Floats, lower: Floats, upper: Floats, weights: Floats, free: Bools) -> float:
+    """Move each weight as near to `wanted` as it may go. Returns the furthest that any is from the last solution."""
+    furthest = 0.0
+    for place in range(len(weights)):
+        solved = wanted[place] if free[place] else weights[place]
+        weights[place] = min(max(wanted[place], lower[place]), upper[place])
+        free[place] = lower[place] < wanted[place] < upper[place]
+        furthest = max(furthest, abs(weights[place] - solved))
+    return furthest
+
+
+def _wanted(covariance: FactorCovariance, weights: Floats, free: Bools) -> Floats:
+    """The best weights when only the free ones move. For each of the others, where it would go if it were released."""
+    factors, wanted = covariance.exposures.shape[1], np.empty(len(weights))
+    _solve(*covariance, weights, free, np.zeros((factors + 2, factors)), wanted)
+    return wanted
+
+
+@kernel
+def _solve(exposures: Floats2, specific: Floats, weights: Floats, free: Bools, work: Floats2, wanted: Floats) -> None:
+    """All free weights bear the same marginal risk. By the Woodbury identity, only the factors need solving for."""
+    factors = exposures.shape[1]
+    core, of_free, of_bound = work[:factors], work[factors], work[factors + 1]
+    budget, precision = 1.0, 0.0
+    for place in range(len(weights)):
+        exposure, inverse = exposures[place], 1 / specific[place]
+        if free[place]:
+            precision += inverse
+            add_scaled(of_free, exposure, inverse)
+            for factor in range(factors):
+                add_scaled(core[factor], exposure, exposure[factor] * inverse)
+        else:
+            budget -= weights[place]
+            add_scaled(of_bound, exposure, weights[place])
+    _factorise(work)
+    marginal_risk = (budget + dot(of_free, of_bound)) / (precision - dot(of_free, of_free))
+    total = of_bound  # Becomes the whole portfolio's exposure to each factor.
+    add_scaled(total, of_free, marginal_risk)
+    for factor in range(factors - 1, -1, -1):
+        total[factor] /= core[factor, factor]
+        add_scaled(total[:factor], core[factor], -total[factor])
+    for place in range(len(weights)):
+        wanted[place] = (marginal_risk - dot(exposures[place], total)) / specific[place]
+
+
+@helper
+def _factorise(work: Floats2) -> None:
+    """The square on top, plus the identity, becomes its lower Cholesky factor. Each line below is divided by that."""
+    for column in range(work.shape[1]):
+        done = work[column, :column]
+        pivot = work[column, column] = math.sqrt(1 + work[column, column] - dot(done, done))
+        for line in range(column + 1, len(work)):
+            work[line, column] = (work[line, column] - dot(done, work[line])) / pivot
 
 
 def _descended(covariance: FactorCovariance, weights: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -45,8 +90,8 @@ def _descended(covariance: FactorCovariance, weights: Floats, lower: Floats, upp
     free = (lower < weights) & (weights < upper)
     free[(upper - lower).argmax()] = True
     for _ in range(_SINGLE_ROUNDS):
-        solved, wanted = _best_with(covariance, weights, free)
-        step = solved - weights
+        wanted = _wanted(covariance, weights, free)
+        step = np.where(free, wanted - weights, 0)
         room = np.where(step > 0, upper, lower) - weights
         reach = np.divide(room, step, out=np.ones(len(step)), where=np.abs(step) > _TOLERANCE)
         weights = (weights + min(reach.min(), 1) * step).clip(lower, upper)

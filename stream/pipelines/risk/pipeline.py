@@ -1,19 +1,21 @@
 """Decodes ticks, hands them to the risk model, and turns its closed bars into messages."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
 from learners.market.samples import DUPLICATE, TickColumns
 from learners.risk.bars import AHEAD, CLOSED
-from learners.risk.model import ClosedBar, RiskModel
+from learners.risk.model import ClosedBars, RiskModel
 from learners.risk.returns import SUSPECTS
 from learners.risk.settings import RiskSettings
 from state.arrays import Floats2, Ints
 from state.columns import Objects
+from stream.blocks import Block, Coded, Column, Numbered, Same, distinct
 from stream.decoding.events import Fields
 from stream.decoding.settings import InputSettings
 from stream.decoding.ticks import SIGNALLED_TICK_FIELDS, TickDecoder, Ticks
@@ -23,7 +25,7 @@ from stream.pipelines.risk.messages import Alarm, PortfolioRecord, Risk
 from stream.records import LATEST, Clock, Lookups, Outputs, Records
 
 _COLUMNS = attrgetter(*TickColumns._fields)
-_SPAN = 1024
+_SPAN, _SPAN_WHEN_FULL = 16_384, 1024
 _SUMMARY_KEYS = 100
 _UNIVERSE_KEY = "portfolio"
 _REJECTIONS = REJECTIONS | {
@@ -58,9 +60,10 @@ class RiskPipeline:
     def process(self, records: Records, outputs: Outputs, catch_up: bool) -> None:
         earlier = len(outputs.rejected)
         ticks = self._decoder.decode(records, outputs)
-        start = 0
+        start, reach = 0, _SPAN
         while start < len(ticks):
-            span = slice(start, start + self._symbols.fitting(ticks.symbol[start : start + _SPAN]))
+            span = slice(start, start + self._symbols.fitting(ticks.symbol[start : start + reach]))
+            reach = _SPAN if span.stop == start + reach else _SPAN_WHEN_FULL
             if span.stop > start:
                 self._learn(records, ticks, span, outputs, catch_up)
                 start = span.stop
@@ -81,29 +84,50 @@ class RiskPipeline:
             outputs.reject(records, int(record), int(index), *_REJECTIONS[verdict])
         outputs.accepted += len(rows) - int(rejected.sum())
         self._publish(closed, outputs, catch_up)
-        outputs.causes += [(records, ticks.record[span][bar.tick].repeat(len(bar.names))) for bar in closed]
+        for each in closed:
+            _, closers, sizes = zip(*each.bars, strict=True)
+            outputs.causes.append((records, ticks.record[span].take(closers).repeat(sizes)))
 
     def advance(self, clock: Clock, outputs: Outputs, catch_up: bool) -> None:
         self._publish(self.model.advance(clock.ts_us, clock.final), outputs, catch_up)
 
-    def _publish(self, closed: Iterable[ClosedBar], outputs: Outputs, catch_up: bool) -> None:
-        for bar in closed:
-            outputs.predictions += _risks(bar, catch_up)
-            outputs.prediction_keys += bar.names
-            self._hygiene.count_bars(map(SUSPECTS.__getitem__, bar.moves.suspect.tolist()))
-            for row, watching, before, after in bar.shifts:
+    def _publish(self, closed: Iterable[ClosedBars], outputs: Outputs, catch_up: bool) -> None:
+        for each in closed:
+            outputs.blocks.append(self._block(each, catch_up))
+            suspect = each.lines["suspect"]
+            self._hygiene.count_bars(map(SUSPECTS.__getitem__, suspect[suspect > 0].tolist()))
+            self._publish_drift(each, outputs, catch_up)
+
+    def _block(self, closed: ClosedBars, catch_up: bool) -> Block:
+        lines, latest, (ends_us, _, sizes) = closed.lines, closed.latest, zip(*closed.bars, strict=True)
+        codes, rows = distinct(lines["row"])
+        names = [self._symbols.keys[row] for row in rows.tolist()]
+        symbols, ts_us = Coded(codes, names), np.repeat(ends_us, sizes)
+        sector_codes, sectors = distinct(latest.sector)
+        columns: list[Column] = [
+            *(Numbered(Coded(codes, [f"{name}:" for name in names]), ts_us), ts_us, symbols, closed.ready),
+            *(latest.volatility, latest.beta, latest.large_move_beta),
+            Coded(sector_codes, [sector if sector >= 0 else None for sector in sectors.tolist()]),
+            *(latest.weight, lines["change"], lines["span"], closed.market_return, lines["price"], lines["spread"]),
+            *(lines["traded_value"], lines["price_impact"], closed.position_cap),
+            *(Coded(lines["suspect"], SUSPECTS), lines["after_gap"], Same(catch_up)),
+        ]
+        return Block(Risk, len(lines), symbols, columns)
+
+    def _publish_drift(self, closed: ClosedBars, outputs: Outputs, catch_up: bool) -> None:
+        shifts = {place: list(group) for place, group in groupby(closed.shifts, attrgetter("bar"))}
+        for place, ((end_us, _, _), figures) in enumerate(zip(closed.bars, closed.portfolios, strict=True)):
+            for _, row, watching, before, after in shifts.get(place, ()):
                 symbol = None if row is None else self._symbols.keys[row]
-                name, change = f"{symbol or ''}:{bar.end_us}:{watching}", "up" if after > before else "down"
-                outputs.drift.append(Alarm(name, bar.end_us, catch_up, symbol, watching, change, before, after))
+                name, change = f"{symbol or ''}:{end_us}:{watching}", "up" if after > before else "down"
+                outputs.drift.append(Alarm(name, end_us, catch_up, symbol, watching, change, before, after))
                 outputs.drift_keys.append(symbol or _UNIVERSE_KEY)
                 outputs.alarms[watching] += 1
-            if bar.portfolio is not None:
-                held = len(bar.names) - (self._market in bar.names)
-                outputs.drift.append(
-                    PortfolioRecord(f":{bar.end_us}:portfolio", bar.end_us, catch_up, held, **bar.portfolio)
-                )
+            if figures:
+                outputs.drift.append(PortfolioRecord(f":{end_us}:portfolio", end_us, catch_up, **figures))
                 outputs.drift_keys.append(_UNIVERSE_KEY)
-                self._figures.values[0] = msgspec.json.encode(bar.portfolio)
+        if last := next(filter(None, reversed(closed.portfolios)), None):
+            self._figures.values[0] = msgspec.json.encode(last)
 
     def erase(self, key: str) -> None:
         self.model.erase(key)
@@ -169,21 +193,3 @@ class RiskPipeline:
         ]
         pipeline.process(Records.of(list(map(msgspec.json.encode, ticks))), Outputs(), False)
         pipeline.advance(Clock(0, final=True), Outputs(), False)
-
-
-def _risks(bar: ClosedBar, catch_up: bool) -> Iterable[Risk]:
-    latest, moves = bar.latest, bar.moves
-    return map(
-        Risk,
-        [f"{name}:{bar.end_us}" for name in bar.names],
-        repeat(bar.end_us),
-        bar.names,
-        *(column.tolist() for column in (bar.ready, latest.volatility, latest.beta, latest.large_move_beta)),
-        [sector if sector >= 0 else None for sector in latest.sector.tolist()],
-        *(column.tolist() for column in (latest.weight, moves.change, moves.span)),
-        repeat(bar.market_return),
-        *(column.tolist() for column in (moves.price, bar.spread, *bar.depth)),
-        map(SUSPECTS.__getitem__, moves.suspect.tolist()),
-        moves.after_gap.tolist(),
-        repeat(catch_up),
-    )

@@ -146,7 +146,8 @@ def test_a_symbol_that_changes_sector_moves_alone():
 def test_minimum_variance_agrees_with_a_general_solver(seed):
     random = np.random.default_rng(seed)
     loadings = random.uniform([0.3, -0.3, -0.3], [0.9, 0.3, 0.3], (15, 3))
-    covariance = FactorCovariance.of(loadings, random.uniform(0.5, 3, 15))
+    volatility = random.uniform(0.5, 3, 15)
+    covariance = FactorCovariance(loadings * volatility[:, None], (1 - (loadings**2).sum(axis=1)) * volatility**2)
     matrix = covariance.exposures @ covariance.exposures.T + np.diag(covariance.specific)
     upper = random.uniform(0.6, 1.4, 15) * random.choice([0.09, 0.2, 5])
     upper[0] = 0
@@ -211,7 +212,6 @@ def test_row_numbers_capacity_and_a_restore_change_no_byte():
     def play(book, bars):
         for bar in bars:
             if bar == 70:
-                book.portfolio.forget(book.rows([0, 1]))
                 book.symbols.delete(book.rows([0, 1]))
             which = range(20) if bar < 70 else range(2, 24)
             yield book.step(returns[bar, which], which)
