@@ -68,6 +68,18 @@ def test_batches_restores_and_the_order_within_a_date_change_no_byte(tmp_path):
     assert encoded(batches) == encoded([replay(events)])
 
 
+def test_alarms_and_a_changing_universe_do_not_depend_on_batches():
+    returns = noise(6, 1000)
+    returns[:, 750:] += 4 * noise(250, seed=1)
+    events = ticks(dict(zip("ABCDEF", returns, strict=True)))
+    # With only A ticking, one tick closes many lines.
+    events = [tick for tick in events if tick["symbol"] == "A" or not 20 < (tick["ts"] - START_S) // DAY_S % 500 < 50]
+    task, every = new_task(market="B"), records([*events, END])
+    whole = new_task(market="B").process(every)
+    assert whole.alarms.keys() == {"volatility", "correlation"}
+    assert encoded([task.process(every[start : start + 7]) for start in range(0, len(every), 7)]) == encoded([whole])
+
+
 def test_a_crash_is_learned_in_its_bar_and_a_bad_print_never():
     returns = noise(3, 80)
     returns[:, 70] = -0.25

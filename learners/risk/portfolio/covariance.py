@@ -226,7 +226,8 @@ def factor_strengths(panel: Panel) -> Floats:
     from scipy.linalg import eigvalsh  # Numpy's would work in double precision, which is slower.
 
     scores = panel.scores if len(panel.scores) <= panel.scores.shape[1] else panel.scores.T
-    values = eigvalsh((scores @ scores.T).T, overwrite_a=True, check_finite=False, driver="evd").astype(np.float64)
+    products = (scores @ scores.T).T
+    values: Floats = eigvalsh(products, overwrite_a=True, check_finite=False, driver="evd").astype(np.float64)
     return values / max(_noise_edge(values, len(panel.scores), panel.effective_bars), 1e-3)
 
 

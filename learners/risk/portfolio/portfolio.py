@@ -80,7 +80,6 @@ class Portfolio:
         self._correlations.learn(bar, rows, returns, volatility)
         observed, least = self._correlations.observed, self._settings.min_bars
         realised, stale = _open_bar(state, totals, observed, least, rows, returns if earned is None else earned, signal)
-        figures = self._distribution.score(_known(realised))
         if stale:
             with _thread_pools().limit(limits=1):
                 self._refit(bar, rows[observed[rows] >= least])
@@ -90,9 +89,10 @@ class Portfolio:
         cap = np.minimum(np.fmax(cap, 0), self._settings.max_weight * held)
         weight = self._weights(covariance, volatility, beta, signal, cap, sector)
         variance, exposure = _take(state, bar + 1, rows, weight, *covariance, beta, np.zeros(self._settings.factors))
-        figures |= self._distribution.predict(math.sqrt(variance))
+        figures = self._distribution.run(realised, math.sqrt(variance))
         figures["beta"], figures["mean_correlation"] = _known(exposure), _known(correlation)
-        return PortfolioBar(sector, weight, {"symbols": len(rows), **figures})
+        figures["symbols"] = len(rows)
+        return PortfolioBar(sector, weight, figures)
 
     def correlation(self, rows: Ints) -> Floats2:
         """The shrunk correlation matrix. A symbol with too few bars is uncorrelated with all others."""

@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from learners.risk.portfolio import Portfolio, PortfolioSettings
 from learners.risk.portfolio.covariance import Correlations, FactorCovariance
+from learners.risk.portfolio.distribution import ReturnDistribution
 from learners.risk.portfolio.weights import from_signals, minimum_variance
 from state.journal import Journal, complete_copy
 from state.table import Table
@@ -203,6 +204,15 @@ def test_value_at_risk_is_calibrated_though_tails_are_heavy_and_volatility_is_mi
     assert 0.04 < (loss > limit).mean() < 0.06
     assert loss[loss > limit].mean() == pytest.approx(shortfall.mean(), rel=0.12)
     assert list(figures[-1]["quantiles"].values()) == sorted(figures[-1]["quantiles"].values())
+
+
+def test_the_ranking_holds_the_latest_scores_in_order_even_with_ties():
+    table = Table.shared()
+    distribution = ReturnDistribution(table, PortfolioSettings())
+    scores, ranked = (table.columns[f"distribution.{name}"].array[0] for name in ("scores", "ranked"))
+    for realised in np.random.default_rng(0).standard_t(2, 2500).round().tolist():
+        bars = distribution.run(realised, 1.0)["bars"]
+        assert np.array_equal(ranked[:bars], np.sort(scores[:bars]))
 
 
 def test_row_numbers_capacity_and_a_restore_change_no_byte():
