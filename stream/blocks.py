@@ -75,6 +75,12 @@ def distinct(rows: Ints) -> tuple[Ints, Ints]:
     return codes, found
 
 
+def factorized(values: list[Any]) -> tuple[Ints, list[Any]]:
+    """Each value's place among the distinct ones, and those."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
+
+
 def taken(column: Any, places: Ints) -> Any:
     """Some of an array, a list, a `Coded` or a `Same`."""
     if isinstance(column, np.ndarray):

@@ -170,18 +170,10 @@ class Outputs:
         self._unpack()
         return self._predictions
 
-    @predictions.setter
-    def predictions(self, predictions: list[msgspec.Struct]) -> None:
-        self._predictions = predictions
-
     @property
     def prediction_keys(self) -> list[str]:
         self._unpack()
         return self._prediction_keys
-
-    @prediction_keys.setter
-    def prediction_keys(self, keys: list[str]) -> None:
-        self._prediction_keys = keys
 
     @property
     def prediction_count(self) -> int:

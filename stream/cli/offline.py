@@ -5,10 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.", show_default=False)]
-PipelineName = Annotated[
-    str | None, typer.Option("--pipeline", metavar="NAME", help="Which pipeline, if the config has several.")
-]
+from stream.cli.arguments import ConfigPath, PipelineName
 
 
 def demo(

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
-PipelineName = Annotated[str | None, typer.Option("--pipeline", help="Which pipeline, if the config has several.")]
+from stream.cli.arguments import ConfigPath, PipelineName
 
 
 class Stream(StrEnum):

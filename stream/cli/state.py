@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 import typer
 
 from state.errors import DriftlineError, UsageError
-from stream.cli.service import ConfigPath, PipelineName
+from stream.cli.arguments import ConfigPath, PipelineName
 from stream.cli.terminal import outline, printable, say
 
 if TYPE_CHECKING:

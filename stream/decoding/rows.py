@@ -1,12 +1,9 @@
 """Flat rows of the user's own fields, and labels that come apart from them."""
 
 import math
-import re
 from collections.abc import Callable
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Annotated, Any, NamedTuple
-from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -16,9 +13,10 @@ from learners.jit import kernel
 from learners.supervised.encoding import MAX_WORDS
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Bools, Floats, Floats2, Ints, Ints2
-from stream.blocks import Coded, Column, Same, python_values, taken
+from stream.blocks import Coded, Column, Same, factorized, python_values, taken
 from stream.decoding.columns import ColumnReader
-from stream.decoding.events import BLANKS, Fields, Rule
+from stream.decoding.events import Fields, Rule
+from stream.decoding.features import ABSENT, numbers_and_tokens, word_tokens
 from stream.decoding.ids import KEY_RULE, MAX_KEY_CHARACTERS, Key
 from stream.decoding.mapping.decoder import event_decoder
 from stream.decoding.settings import InputSettings
@@ -29,10 +27,7 @@ ONLY_MODEL = "model"
 """The key of the model in a pipeline that has one."""
 _LARGEST = 1e50
 _LONGEST_CLASS = 4 * MAX_KEY_CHARACTERS
-_ABSENT = float("nan")
-_TRUTHS = {"true": 1.0, "false": 0.0}
 _NO_CLASS = (b"null", b'""')
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")  # Chinese and Japanese have no spaces to split at.
 _CLASS = int | float | bool | str | list[Any] | dict[str, Any] | None
 _NUMBER = Annotated[float, Meta(gt=-_LARGEST, lt=_LARGEST)] | None
 _WEIGHT = Annotated[float, Meta(ge=0, le=1e12)] | None
@@ -74,11 +69,11 @@ def row_fields(settings: SupervisedSettings) -> Fields:
 class RowDecoder:
     def __init__(self, settings: SupervisedSettings, reading: InputSettings) -> None:
         self._settings, self._times = settings, TimeReader(reading)
-        self._unfound = None if reading.mapped else _ABSENT  # A mapping gives null for what it doesn't find.
+        self._unfound = None if reading.mapped else ABSENT  # A mapping gives null for what it doesn't find.
         self._timed = settings.timed_out_by_clock or any(getattr(m, "timed", False) for m in settings.models or ())
         shared = np.array([name in (settings.key, settings.weight) for name in settings.columns], np.bool_)
         self._also_in_labels = shared & (shared.sum() < len(settings.features))
-        feature = float | bool | str | None, Rule("a number, text, true or false", "bad_value"), _ABSENT
+        feature = float | bool | str | None, Rule("a number, text, true or false", "bad_value"), ABSENT
         label = _CLASS if settings.classes else _NUMBER
         kinds: dict[Any, tuple[Any, Rule, Any]] = dict.fromkeys(settings.features, feature) | {
             "ts": (Any, Rule("a time", "bad_time"), None),
@@ -118,11 +113,11 @@ class RowDecoder:
         numbers = np.empty((count, fields))
         tokens = np.zeros((count, fields + MAX_WORDS * bool(settings.text)), np.int64)
         for place, name in enumerate(settings.columns):
-            numbers[:, place], found_tokens = _numbers_and_tokens(column(name))
+            numbers[:, place], found_tokens = numbers_and_tokens(column(name))
             if found_tokens is not None:
                 tokens[:, place] = found_tokens
         for event, texts in enumerate(zip(*[python_values(column(n), count) for n in settings.text], strict=True)):
-            words = _words(texts)
+            words = word_tokens(texts)
             tokens[event, fields : fields + len(words)] = words
         empty = np.empty(count, np.bool_)
         _drop_huge_and_find_empty(numbers, tokens, self._also_in_labels, empty)
@@ -146,7 +141,7 @@ class RowDecoder:
         if len(blank := (empty & is_row).nonzero()[0]):
             features = (python_values(taken(column(name), blank), len(blank)) for name in settings.features)
             for event, *values in zip(blank.tolist(), *features, strict=True):
-                if all(value is _ABSENT or value is self._unfound for value in values):
+                if all(value is ABSENT or value is self._unfound for value in values):
                     problems[event] = "missing_field", f"it has none of the features {list(settings.features)[:20]}"
         if settings.key:
             keys = column(settings.key)
@@ -207,48 +202,4 @@ def _coded(column: Any, count: int, spell: Callable[[Any], Any]) -> Coded:
         return Coded(np.zeros(count, np.int64), [spell(column.value)])
     if isinstance(column, Coded):
         return Coded(column.codes, list(map(spell, column.values)))
-    return Coded(*numbered(list(map(spell, column))))
-
-
-def numbered(values: list[Any]) -> tuple[Ints, list[Any]]:
-    """Each value's place among the distinct ones, and those."""
-    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
-
-
-def _numbers_and_tokens(values: Any) -> tuple[Floats | float, Ints | None]:
-    if isinstance(values, Same):
-        return math.nan, None
-    if isinstance(values, Coded):
-        found, hashed = _numbers_and_tokens(values.values)
-        return np.take(found, values.codes), None if hashed is None else hashed[values.codes]
-    if not isinstance(values, list):
-        return values, None
-    with suppress(ValueError, OverflowError):
-        return np.fromiter(values, np.float64, len(values)), None
-    places, distinct = numbered(values)
-    numbers, tokens = zip(*map(_number_and_token, distinct), strict=True)
-    return np.array(numbers)[places], np.array(tokens)[places]
-
-
-def _number_and_token(value: Any) -> tuple[float, int]:
-    with suppress(ValueError, TypeError, OverflowError):
-        return float(value), 0
-    text = str(value).strip()
-    if text.lower() in BLANKS or text.lower() in _TRUTHS:
-        return _TRUTHS.get(text.lower(), math.nan), 0
-    return math.nan, _token(text)
-
-
-def _token(text: str) -> int:
-    return crc32(text.encode()) + 1
-
-
-def _words(texts: tuple[Any, ...]) -> list[int]:
-    """The first distinct words of each text. Each field has an equal share of the places."""
-    words: list[int] = []
-    for field, text in enumerate(texts):
-        if text is not None and text is not _ABSENT:
-            distinct = dict.fromkeys(_WORD.findall(str(text).casefold()))
-            words += (_token(word) + (field << 33) for word in islice(distinct, max(1, MAX_WORDS // len(texts))))
-    return words[:MAX_WORDS]
+    return Coded(*factorized(list(map(spell, column))))

@@ -3,14 +3,13 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars
 
-from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, python_values
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares
 
 _PLAIN = {str: polars.String, int: polars.Int64, float: polars.Float64, bool: polars.Boolean}
 
@@ -20,14 +19,14 @@ def polars_frame(block: Block) -> polars.DataFrame:
     return polars.DataFrame({name: _series(column, block.size) for name, column in named})
 
 
-def pandas_columns(blocks: Sequence[Block]) -> dict[str, Any]:
-    def joined(place: int) -> Any:
-        parts: list[Any] = [block.columns[place] for block in blocks]
-        if all(isinstance(part, np.ndarray) for part in parts):
-            return np.concatenate(parts)
-        return list(chain.from_iterable(python_values(block.columns[place], block.size) for block in blocks))
+def frame_of_blocks(blocks: Sequence[Block]) -> Any:
+    return polars.concat(map(polars_frame, blocks), how="vertical_relaxed")
 
-    return {name: joined(place) for place, name in enumerate(blocks[0].shape.__struct_encode_fields__)}
+
+def frame_of_rows(rows: list[dict[str, Any]]) -> Any:
+    return (
+        polars.from_dicts(rows, infer_schema_length=None, strict=False).fill_nan(None) if rows else polars.DataFrame()
+    )
 
 
 def _series(column: Column, size: int) -> polars.Series:

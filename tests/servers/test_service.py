@@ -5,6 +5,7 @@ from contextlib import closing
 
 import msgspec
 import numpy as np
+import polars
 
 from deploy.stack.server import free_port
 from stream.kafka.client import Messages
@@ -48,8 +49,8 @@ def test_a_regime_change_and_bad_events_reach_their_topics_and_metrics(deploy):
 
 
 def test_feed_check_and_tail_agree_with_replay(deploy, tmp_path):
-    deployment, file = deploy(partitions=1), tmp_path / "quotes.jsonl"
-    file.write_bytes(b"\n".join(quotes(500)))
+    deployment, file = deploy(partitions=1), tmp_path / "quotes.parquet"  # Replayed as columns, but fed as JSON.
+    polars.read_ndjson(b"\n".join(quotes(500))).cast({polars.Float64: polars.Float32}).write_parquet(file)
     assert "500 records sent" in deployment.command("feed", arguments=[file]).stderr
     assert re.search(r"S\d", deployment.command("check").stdout)
     deployment.start().wait_until("predictions_total", 500)

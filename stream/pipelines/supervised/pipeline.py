@@ -17,9 +17,9 @@ from learners.supervised.predictor import Answers, Predictor
 from learners.supervised.settings import SupervisedSettings
 from state.arrays import Ints
 from state.table import ABSENT, Table
-from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, distinct, taken
+from stream.blocks import Block, Coded, Column, Numbered, Same, Shares, distinct, factorized, taken
 from stream.decoding.events import Fields
-from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, numbered, row_fields
+from stream.decoding.rows import ONLY_MODEL, RowDecoder, Rows, row_fields
 from stream.decoding.settings import InputSettings
 from stream.pipelines import Needs, Reading, Routes, latest_by_key, pending_labels
 from stream.pipelines.names import Names
@@ -150,7 +150,7 @@ class SupervisedPipeline:
         predictions, detail = answers.prediction[asked], answers.detail.take(asked, axis=0)
         if self._settings.classes:
             codes, rows = distinct(models)
-            places, distinct_classes = numbered([tuple(self.predictor.classes.of(row)) for row in rows.tolist()])
+            places, distinct_classes = factorized([tuple(self.predictor.classes.of(row)) for row in rows.tolist()])
             codes, (classes, titles) = places[codes], zip(*map(spelled, distinct_classes), strict=True)
             # Each model's classes follow a None, which is its answer before it knows any.
             choices = [each for own in classes for each in (None, *own)]

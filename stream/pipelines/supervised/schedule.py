@@ -9,8 +9,8 @@ from learners.jit import kernel
 from learners.supervised.pending import Event, Pending, Plan
 from learners.supervised.served import Served
 from state.arrays import Bools, Floats, Ints
-from stream.blocks import Coded, taken
-from stream.decoding.rows import Rows, numbered
+from stream.blocks import Coded, factorized, taken
+from stream.decoding.rows import Rows
 
 
 class Schedule(NamedTuple):
@@ -63,7 +63,7 @@ def planned(plan: Plan, classifies: bool) -> Schedule:
         np.array(models, np.int64),
         np.array(learn, np.bool_),
         np.array(weights, np.float64),
-        Coded(*numbered([label or b"null" for label in labels])) if classifies else np.array(labels, np.float64),
+        Coded(*factorized([label or b"null" for label in labels])) if classifies else np.array(labels, np.float64),
         Served(source, earlier),
         plan,
     )
