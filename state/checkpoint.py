@@ -38,6 +38,10 @@ class Manifest(msgspec.Struct, frozen=True):
     tables: dict[str, TableEntry]
     chunks: list[ChunkEntry]
 
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.chunks)
+
     def encode(self) -> bytes:
         return seal(msgspec.json.encode(self))
 

@@ -97,7 +97,7 @@ def list_state(
                 sys.stdout.writelines(f"{number}\t{title}\t{printable(key)}\n" for key in sorted(table.rows) if key)
         return
     for number, manifest in _stored(config_path, name, folder, lambda checkpoint: checkpoint.manifest).items():
-        stamp, size = read_header(manifest.header).stamp, sum(chunk.size for chunk in manifest.chunks)
+        stamp, size = read_header(manifest.header).stamp, manifest.size
         tables = ", ".join(f"{title} {table.keys:,}" for title, table in manifest.tables.items())
         print(
             f"partition {number}: {stamp.count:,} records to offset {stamp.offset}; rows: {tables}; {size / 1e6:.1f} MB"

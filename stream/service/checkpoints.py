@@ -100,7 +100,7 @@ class Checkpointer:
             if (changes := task.draft_changes(allowance)) is None:
                 return
             self._unsaved, self._latest, self._taken_at, self._events = changes, changes.manifest, now, events
-            self.size = sum(entry.size for entry in changes.manifest.chunks)
+            self.size = changes.manifest.size
         if self.must_claim and not still_owner():
             return
         self._writing = self._background.submit(partial(self._write, claim=self.must_claim), self._unsaved)

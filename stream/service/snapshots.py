@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
+from itertools import chain
 
 import msgspec
 
@@ -42,7 +43,7 @@ def write_snapshot(
 
         def pieces() -> Iterator[Messages]:
             named = ((name.encode(), sealed) for name, sealed in copy.encoded())
-            for name, sealed in (part for parts in ([(_MANIFEST, copy.manifest.encode())], named) for part in parts):
+            for name, sealed in chain([(_MANIFEST, copy.manifest.encode())], named):
                 cut = [sealed[start : start + _PIECE_BYTES] for start in range(0, len(sealed), _PIECE_BYTES)]
                 yield Messages(address.topic, [name, *[None] * (len(cut) - 1)], cut, partition)
                 producer.confirm()  # Or the whole state would queue up in the client.
@@ -133,6 +134,6 @@ class Snapshotter:
         if task.stamp == self._stamp and not task.journal.drafting_copy:
             return
         if copy := task.draft_copy(allowance):
-            self._started_at, self._size = now, sum(entry.size for entry in copy.manifest.chunks)
+            self._started_at, self._size = now, copy.manifest.size
             if still_owner():
                 self._stamp, self._writing = task.stamp, self._background.submit(self._write, copy)
