@@ -81,9 +81,12 @@ class Faults:
         deployment = self._deployment
         return len(deployment.client.bounds(deployment.pipeline.own_topic("snapshots")))
 
-    def _stop(self, worker):
+    def _started(self, worker):
         wait_for(lambda: "metrics at" in worker.log, "a worker to start")
-        worker.stop()
+        return worker
+
+    def _stop(self, worker):
+        self._started(worker).stop()
 
     def _busy(self):
         return [worker for worker in self.workers if worker.total("partition_live")]
@@ -124,6 +127,8 @@ class Faults:
         self.workers.append(self._deployment.start())
 
     def restart_broker(self):
+        for worker in self.workers:
+            self._started(worker)  # One that finds no broker at its start exits, as it should.
         self._servers.kafka.kill()
         self._servers.kafka.start()
 
