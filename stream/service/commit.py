@@ -12,7 +12,7 @@ from stream.service.packing import packed
 from stream.service.stops import PartitionStoppedError
 from stream.task import Stamp
 
-_encode = msgspec.json.Encoder().encode
+_encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_lines
 
 
 def commit(
@@ -45,7 +45,7 @@ def as_messages(pipeline: PipelineConfig, *outputs: Outputs) -> Iterator[Message
             else:
                 names, messages = each.keyed(stream)
                 keys += map(str.encode, names)
-                values += map(_encode, messages)
+                values += _encode_lines(messages).split(b"\n")[:-1]  # Twice as fast as encoding each.
         if values:
             yield Messages(pipeline.output_topic(stream), keys, values)
 
