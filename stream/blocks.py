@@ -1,6 +1,6 @@
 """Many messages of one type, as columns. They become Structs only for a reader that needs those."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -63,6 +63,24 @@ class Block(NamedTuple):
 
     def messages(self) -> Iterable[msgspec.Struct]:
         return map(self.shape, *[python_values(column, self.size) for column in self.columns])
+
+    def parts(self, size: int) -> Iterator["Block"]:
+        for start in range(0, self.size, size):
+            keys, *columns = (_part(column, slice(start, start + size)) for column in (self.keys, *self.columns))
+            yield Block(self.shape, min(size, self.size - start), keys, columns)
+
+
+def _part(column: Any, span: slice) -> Any:
+    match column:
+        case Same():
+            return column
+        case Coded(codes, values):
+            return Coded(codes[span], values)
+        case Numbered(prefixes, serials):
+            return Numbered(_part(prefixes, span), serials[span])
+        case Shares(titles, counts, numbers):
+            return Shares(_part(titles, span), counts[span], numbers[span])
+    return column[span]
 
 
 def distinct(rows: Ints) -> tuple[Ints, Ints]:

@@ -1,7 +1,9 @@
 """Trades and quotes, as columns."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 from math import isnan, nan
+from operator import add, iadd
 from typing import Annotated, Any
 
 import msgspec
@@ -43,6 +45,7 @@ SIZE_FIELDS = ("size", "bid_size", "ask_size")
 NUMBER_FIELDS = (*PRICE_FIELDS, *SIZE_FIELDS, "split")
 TICK_FIELDS = Fields(Tick.__struct_fields__, ("ts", "symbol"), NUMBER_FIELDS)
 SIGNALLED_TICK_FIELDS = Fields(SignalledTick.__struct_fields__, TICK_FIELDS.required, (*NUMBER_FIELDS, "signal"))
+_PART_BYTES = 100_000  # The Structs of so much JSON stay in the CPU's cache until they are turned into columns.
 _RULES = {
     "signal": Rule("a number between -1e18 and 1e18", "bad_value"),
     "split": Rule("new shares for each old one, up to 1e6, or zero for no split", "bad_value"),
@@ -121,6 +124,17 @@ class TickDecoder:
         return np.arange(count), np.zeros(count, np.int64), symbols, plain(typed["id"]), plain(typed["ts"]), numbers
 
     def _from_json(self, records: Records, outputs: Outputs) -> _Fields:
+        step = 1 + _PART_BYTES // (1 + min(len(records.values[0]), len(records.values[-1]))) if records else 1
+        if len(records) <= 2 * step:
+            return self._from_part(records, outputs)
+        starts = range(0, len(records), step)
+        parts = [self._from_part(records[start : start + step], outputs) for start in starts]
+        record, index, symbols, ids, times, numbers = zip(*parts, strict=True)
+        places = np.concatenate(list(map(add, record, starts))), np.concatenate(index)
+        joined: Any = (reduce(iadd, lists, []) for lists in (symbols, ids, times))
+        return *places, *joined, np.concatenate(numbers, axis=1)
+
+    def _from_part(self, records: Records, outputs: Outputs) -> _Fields:
         events = self._events.decode(records, outputs)
         ticks: list[Any] = events.structs
         # Spelled out, since Python reads a named attribute twice as fast as `attrgetter` does.
