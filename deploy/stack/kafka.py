@@ -14,6 +14,7 @@ COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-depend
 CLUSTER_ID = "ZHJpZnRsaW5lLWxvY2FsIQ"
 JAVA_OPTIONS = [
     "-Xmx1g",
+    "-XX:TieredStopAtLevel=1",  # The optimising compiler would take most of a core for minutes.
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
