@@ -9,6 +9,7 @@ from stream.service.partition import Partition, Progress
 BUSY_POLL_S = 0.005
 COPIED_BYTES_PER_S = 100e6
 _SHARE_OF_A_TURN = 0.1
+_SLOWEST_PACE = 0.1
 _MOST_STRETCH = 12
 _LONGEST_FAREWELL_S = 20.0
 
@@ -18,7 +19,7 @@ class Saver:
         self, redis: RedisConfig, clock: Callable[[], float], still_owns: Callable[[Partition, Progress], bool]
     ) -> None:
         self._redis, self._clock, self._still_owns = redis, clock, still_owns
-        self._turned_at = 0.0
+        self._turned_at, self._pace = 0.0, 1.0
         self._leaving_since: float | None = None
         self.busy = False
         """There is more to copy, so the loop shouldn't wait long for input."""
@@ -31,12 +32,16 @@ class Saver:
         if not due:
             return
         due.sort(key=lambda pair: (not pair[1].task.journal.drafting, pair[0].checkpoints.started_at))
-        until = self._clock() + _SHARE_OF_A_TURN * turn_s
+        began, share_s = self._clock(), _SHARE_OF_A_TURN * turn_s
+        allowance = self._pace * COPIED_BYTES_PER_S * max(turn_s, BUSY_POLL_S)
         for partition, progress in due:
-            self._copy(partition, progress, snapshot_every_s, COPIED_BYTES_PER_S * max(turn_s, BUSY_POLL_S), now)
-            if progress.task.journal.drafting or self._clock() > until:
+            self._copy(partition, progress, snapshot_every_s, allowance, now)
+            if progress.task.journal.drafting or self._clock() > began + share_s:
                 self.busy = True
                 break
+        # Copying into memory that the system has yet to supply can be ten times slower.
+        slow = self._clock() - began > share_s and self._leaving_since is None
+        self._pace = max(self._pace / 2, _SLOWEST_PACE) if slow else min(1.25 * self._pace, 1.0)
 
     def ready_to_leave(self, partitions: Collection[Partition], now: float) -> bool:
         """From the first call on it saves at full speed, so that little is left to save once the feed has stopped."""
