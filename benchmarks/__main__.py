@@ -35,7 +35,7 @@ HEADLINE: dict[str, Callable[[Bench], None]] = {
     "packed": backlog.packed,
     "delay": paced.delay,
     "workers": backlog.workers,
-    "replay": files.replay,
+    "replay": files.replay_formats,
     "parquet": files.parquet,
     "calls": library.calls,
     "keys": streamed.many_keys,

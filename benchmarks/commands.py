@@ -71,7 +71,7 @@ SERVICES: dict[str, Callable[[Trial], Command]] = {
     "quix-crash-safe": quix_crash_safe,
     **{name: partial(bare_loop, client) for name, client in zip(BARE, CLIENTS, strict=True)},
 }
-CONTENDERS = [*SERVICES, "driftline", "driftline-arrays", "river", "vowpal-wabbit", "replay"]
+CONTENDERS = [*SERVICES, "driftline", "driftline-arrays", "driftline-parquet", "river", "vowpal-wabbit", "replay"]
 
 
 def driftline_replay(pipeline: str, source: Path | str, folder: Path) -> Command:

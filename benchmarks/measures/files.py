@@ -21,7 +21,7 @@ SMALL_FILE = Figure("s for a small file", 2, "lower")
 STEADY_RATE = Figure("events/s without start-up", 0, "higher")
 EVENTS = Figure("events", 0)
 RMSE = Figure("RMSE", 4)
-SMALL_EVENTS, CROWD, LINEAR_ROWS = 1000, 10_000, 4_000_000
+SMALL_EVENTS, CROWD, LINEAR_ROWS, PARQUET_QUOTES = 1000, 10_000, 4_000_000, 5_000_000
 
 
 class Rates(NamedTuple):
@@ -70,6 +70,20 @@ def replay(bench: Bench, job: Job = JOBS["forecast"], keys: int = 100) -> None:
                 rates = replay_rates(bench, name, job, keys, {folder / f"{count}.jsonl": count for count in counts})
                 figures = {RATE: rates.whole, STEADY_RATE: rates.steady, SMALL_FILE: rates.small_s, EVENTS: counts[1]}
                 bench.results.add(case, name, figures, rates.peak_mb)
+
+
+def replay_formats(bench: Bench) -> None:
+    """`forecast` over JSON Lines, as the River loop, and then from Parquet to Parquet."""
+    job, keys = JOBS["forecast"], 100
+    replay(bench, job, keys)
+    with bench.attempt("replay") as folder:
+        job.events(count := bench.scaled(PARQUET_QUOTES), keys).write_parquet(folder / "quotes.parquet")
+        ours = driftline_replay(job.pipeline(keys), folder / "quotes.parquet", folder)
+        for name in bench.turns(["driftline-parquet"]):
+            seconds, contender = timed([*ours, "--out", folder, "--format", "parquet"], folder)
+            if (outputs := len(polars.read_parquet(folder / "predictions.parquet", columns=["ready"]))) != count:
+                raise contender.failure(f"gave {outputs:,} outputs for {count:,} events")
+            bench.results.add(f"forecast replay, {keys} keys", name, {RATE: count / seconds}, contender.peak_mb())
 
 
 def _write_vowpal_cache(rows: polars.DataFrame, folder: Path) -> Command:

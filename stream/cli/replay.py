@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
 from state.errors import DriftlineError, UsageError
@@ -17,7 +16,7 @@ from stream.config import load_config
 from stream.files import read_records
 from stream.files.lines import check_readable
 from stream.replay.folder import OutputFolder
-from stream.replay.lines import write_predictions
+from stream.replay.lines import LineWriter
 from stream.replay.run import Replay
 from stream.report.request import ReportRequest
 from stream.settings import Definition, SettingsChangedError
@@ -46,11 +45,13 @@ def replay_files(
         task = stored or Task(definition)
         folder = stack.enter_context(OutputFolder(out, files, bool(stored), parquet)) if out else None
         observer = report.observer(task, [config, *files]) if report else None
-        replay = Replay(task, folder.publish if folder else partial(write_predictions, sys.stdout.buffer), observer)
+        printer = stack.enter_context(LineWriter(sys.stdout.buffer))
+        replay = Replay(task, folder.publish if folder else printer.add, observer)
         gc.freeze()
         try:
             with reading_progress(files, wanted=bool(out) or not sys.stdout.isatty()) as on_read:
                 replay.run(read_records(files, task.definition, on_read, task.pipeline.route), final=store is None)
+            printer.finish()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
             if store:

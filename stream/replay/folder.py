@@ -11,7 +11,7 @@ import msgspec
 
 from state.errors import UsageError
 from stream.records import Outputs
-from stream.replay.lines import encode_lines, write_predictions
+from stream.replay.lines import LineWriter, encode_lines
 
 if TYPE_CHECKING:
     from stream.replay.parquet import BlockWriter
@@ -43,12 +43,13 @@ class OutputFolder(ExitStack):
         except OSError as error:
             self.close()
             raise UsageError(f"can't write to {error.filename}: {error.strerror}") from None
+        self._predictions = self.enter_context(LineWriter(self._lines["predictions"]))
 
     def publish(self, outputs: Outputs) -> None:
         if self._tables and outputs.blocks:
             self._write_blocks(outputs)
         else:
-            write_predictions(self._lines["predictions"], outputs)
+            self._predictions.add(outputs)
         for stream, messages in (("drift", outputs.drift), ("rejected", outputs.rejected)):
             if messages:
                 self._lines[stream].write(encode_lines(messages))
@@ -63,6 +64,7 @@ class OutputFolder(ExitStack):
             self._blocks.add(block)
 
     def finish(self, summary: dict[str, Any]) -> None:
+        self._predictions.finish()
         for stream, table in self._tables.items():
             from stream.replay.parquet import write_parquet
 
