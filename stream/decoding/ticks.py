@@ -1,5 +1,6 @@
 """Trades and quotes, as columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from math import isnan, nan
@@ -131,8 +132,7 @@ class TickDecoder:
         parts = [self._from_part(records[start : start + step], outputs) for start in starts]
         record, index, symbols, ids, times, numbers = zip(*parts, strict=True)
         places = np.concatenate(list(map(add, record, starts))), np.concatenate(index)
-        joined: Any = (reduce(iadd, lists, []) for lists in (symbols, ids, times))
-        return *places, *joined, np.concatenate(numbers, axis=1)
+        return *places, _joined(symbols), _joined(ids), _joined(times), np.concatenate(numbers, axis=1)
 
     def _from_part(self, records: Records, outputs: Outputs) -> _Fields:
         events = self._events.decode(records, outputs)
@@ -160,3 +160,7 @@ class TickDecoder:
             | ({} if ids[tick] is None else {"id": ids[tick]})
             for tick in range(len(ticks))
         ]
+
+
+def _joined(lists: Iterable[list[Any]]) -> list[Any]:
+    return reduce(iadd, lists, [])

@@ -65,7 +65,7 @@ class LineWriter(ExitStack):
 def serve() -> None:
     """The second process. Its exit status is the number of the error that ended it."""
     try:
-        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
             _write_blocks(sys.stdout.buffer, pickle.load(sys.stdin.buffer))
     except (EOFError, pickle.UnpicklingError):  # The first process was killed.
         sys.exit(1)
