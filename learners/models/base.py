@@ -1,6 +1,6 @@
 """What every model shares: the base of its settings, and the description of the features that it is built for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
@@ -38,6 +38,12 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """Whether the model reads the events' times."""
         return False
 
+    def _check_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> None:
+        """Both ends are allowed. A setting that this model doesn't have is passed over."""
+        for name, (least, most) in ranges.items():
+            if not least <= (value := getattr(self, name, least)) <= most:
+                raise ValueError(f"`{name}` must be between {_shown(least)} and {_shown(most)}, not {value}")
+
     def build(self, table: Table, name: str, design: Design) -> Learner:
         """Declare the state in `table`, under `name`.
 
@@ -45,6 +51,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         are a new feature, which has been 0 so far.
         """
         raise NotImplementedError
+
+
+def _shown(bound: float) -> str:
+    return f"{bound:g}" if isinstance(bound, float) else str(bound)
 
 
 @runtime_checkable

@@ -26,8 +26,8 @@ class _SparseSettings(Model, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self.sums()
-        if self.alpha is not None and not 0 <= self.alpha <= 1e12:
-            raise ValueError(f"`alpha` must be between 0 and 1e12, not {self.alpha}")
+        if self.alpha is not None:
+            self._check_ranges({"alpha": (0, 1e12)})
 
     def sums(self, overlap: float = 1.0) -> RidgeSettings:
         half_life = DEFAULT_HALF_LIFE * overlap if self.half_life is None and self.decay is None else self.half_life
@@ -50,8 +50,7 @@ class ElasticNetSettings(_SparseSettings, frozen=True, kw_only=True, tag="elasti
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.l1_ratio <= 1:
-            raise ValueError(f"`l1_ratio` must be between 0 and 1, not {self.l1_ratio}")
+        self._check_ranges({"l1_ratio": (0, 1)})
 
     def build(self, table: Table, name: str, design: Design) -> "ElasticNet":
         return ElasticNet(table, name, self, design, self.l1_ratio)

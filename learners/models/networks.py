@@ -30,9 +30,7 @@ class _HeadSettings(Model, frozen=True, kw_only=True):
     adaptive: bool = True
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
-            if not least <= getattr(self, name, least) <= most:
-                raise ValueError(f"`{name}` must be between {least} and {most}, not {getattr(self, name)}")
+        self._check_ranges(_RANGES)
 
 
 class LogisticSettings(_HeadSettings, frozen=True, kw_only=True, tag="logistic"):

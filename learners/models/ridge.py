@@ -29,6 +29,7 @@ _EVENTS_PER_STALE_EVENT = 32
 _SIGN_MEMORY = 4  # In multiples of the model's own memory, over which a coefficient hardly can change.
 _JITTER = 1e-9  # Keeps the system solvable when features repeat each other.
 _VANISHED = 1e-200
+_RANGES = {"shrinkage": (0, 1e12), "smoothness": (0, 1e12), "sign_shrinkage": (0, 1e12), "solve_every": (1, 1_000_000)}
 
 
 class RidgeSettings(Model, frozen=True, kw_only=True, tag="ridge"):
@@ -42,11 +43,7 @@ class RidgeSettings(Model, frozen=True, kw_only=True, tag="ridge"):
 
     def __post_init__(self) -> None:
         self.forgetting()
-        for name in ("shrinkage", "smoothness", "sign_shrinkage"):
-            if not 0 <= getattr(self, name) <= 1e12:
-                raise ValueError(f"`{name}` must be between 0 and 1e12, not {getattr(self, name)}")
-        if not 1 <= self.solve_every <= 1_000_000:
-            raise ValueError(f"`solve_every` must be between 1 and 1000000, not {self.solve_every}")
+        self._check_ranges(_RANGES)
 
     def forgetting(self) -> Decay:
         return Decay.of(self.half_life, self.decay, DEFAULT_HALF_LIFE)

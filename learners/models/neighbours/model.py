@@ -33,10 +33,7 @@ class NeighbourSettings(Model, frozen=True, kw_only=True):
     standardise: bool = True
 
     def __post_init__(self) -> None:
-        if not 1 <= self.window <= MAX_WINDOW:
-            raise ValueError(f"`window` must be between 1 and {MAX_WINDOW}, not {self.window}")
-        if not 1 <= self.k <= MAX_K:
-            raise ValueError(f"`k` must be between 1 and {MAX_K}, not {self.k}")
+        self._check_ranges({"window": (1, MAX_WINDOW), "k": (1, MAX_K)})
         for name, weight in self._named_weights().items():
             if not 0 <= weight <= 1e12:
                 raise ValueError(f"the weight of feature {name!r} must be between 0 and 1e12, not {weight}")
@@ -70,8 +67,7 @@ class LocalLinearSettings(NeighbourSettings, frozen=True, kw_only=True, tag="loc
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.shrinkage <= 1e12:
-            raise ValueError(f"`shrinkage` must be between 0 and 1e12, not {self.shrinkage}")
+        self._check_ranges({"shrinkage": (0, 1e12)})
 
 
 class Rule(NamedTuple):

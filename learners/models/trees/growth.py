@@ -49,7 +49,7 @@ def reshape(
     for output in range(tally.outputs):
         noise = max(noise, scratch.errors[output] ** 2)
     leaf.noise += min(weight / min(leaf.weight, rule.memory), 1.0) * (noise - leaf.noise)
-    _try_candidates(candidates, rule, scratch, tally, x, weight)
+    _try_candidates(candidates, scratch, tally, x, weight)
     if leaf.waited < rule.split_every:
         return
     leaf.waited = 0.0
@@ -64,9 +64,7 @@ def reshape(
 
 
 @helper
-def _try_candidates(
-    candidates: Candidates, rule: Rule, scratch: Scratch, tally: Tally, x: Floats, weight: float
-) -> None:
+def _try_candidates(candidates: Candidates, scratch: Scratch, tally: Tally, x: Floats, weight: float) -> None:
     vacancies = len(candidates) // 6  # Filling a few at a time spreads the thresholds over several events.
     for index in range(len(candidates)):
         candidate = candidates[index]

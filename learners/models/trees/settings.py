@@ -37,9 +37,7 @@ class _Shared(Model, frozen=True, kw_only=True):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
-            if not least <= getattr(self, name, least) <= most:
-                raise ValueError(f"`{name}` must be between {least} and {most}, not {getattr(self, name)}")
+        self._check_ranges(_RANGES)
         if self._count() * self.max_leaves > _MOST_LEAVES:
             raise ValueError(f"`trees` times `max_leaves` must be at most {_MOST_LEAVES}")
 
