@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from river import base
 
 from learners.estimators import inputs
-from learners.jit import kernel
+from learners.estimators.ids import check_id, numbered, read_ids
 from learners.limits import LARGEST
 from learners.recommend.catalog import MAX_ROWS, REQUEST, TOUCH, Catalog, Interactions
 from learners.recommend.ratings import PARTS, Rater, RatingSettings
 from learners.recommend.ratings.alone import ITEM, RATING, USER, factorize
 from learners.recommend.ratings.factors import profile_width
 from learners.recommend.ratings.scale import SCALE
-from state.arrays import AnyArray, Floats, Floats2, Ints
+from state.arrays import Floats, Floats2
 from state.checkpoint import Checkpoint
 from state.journal import Journal, complete_copy
 
@@ -28,45 +28,6 @@ _MOST_WAITING = 256
 _LINE = struct.Struct("3d")
 _LINE_BYTES = _LINE.size
 _pack: Callable[..., None] = _LINE.pack_into  # Several times quicker than numpy at writing three numbers.
-
-
-@kernel
-def _distinct(ids: Ints, slots: Ints, places: Ints, distinct: Ints) -> int:
-    """Like `np.unique` with its inverse, but with no sort. `slots` is zeros, a power of two and more than `ids`."""
-    count = 0
-    for event in range(len(ids)):
-        slot = (ids[event] * 0x2545F4914F6CDD1D >> 32) & (len(slots) - 1)
-        while slots[slot] and distinct[slots[slot] - 1] != ids[event]:
-            slot = (slot + 1) & (len(slots) - 1)
-        if not slots[slot]:
-            distinct[count] = ids[event]
-            count += 1
-            slots[slot] = count
-        places[event] = slots[slot] - 1
-    return count
-
-
-def _ids(values: Any, name: str, count: int) -> tuple[list[Hashable], Ints | slice]:
-    """A list of ids, and each event's place in it."""
-    array: AnyArray = inputs.one_each(np.asarray(values, None if hasattr(values, "dtype") else object), name, count)
-    if np.can_cast(array.dtype, np.int64):
-        slots, places, distinct = np.zeros(2 << count.bit_length(), np.int64), *np.empty((2, count), np.int64)
-        found = _distinct(np.require(array, np.int64, ["C", "W"]), slots, places, distinct)
-        return distinct[:found].tolist(), places
-    ids = array.tolist()
-    for key in set(ids):
-        _check_id(key, name)
-    return ids, slice(None)
-
-
-def _check_id(key: Hashable, name: str) -> None:
-    hash(key)
-    if key is None or key != key:
-        raise ValueError(f"`{name}` has a missing id: {key!r}")
-
-
-def _numbered(numbers: dict[Hashable, int], ids: list[Hashable]) -> Floats:
-    return np.array([numbers.setdefault(key, len(numbers) + 1) for key in ids], np.float64)
 
 
 class _Recommender(base.Estimator):
@@ -98,8 +59,8 @@ class _Recommender(base.Estimator):
         users, items = self._users, self._items
         user_number, item_number = users.get(user), items.get(item)
         if user_number is None or item_number is None:
-            _check_id(user, "user")
-            _check_id(item, "item")
+            check_id(user, "user")
+            check_id(item, "item")
             user_number, item_number = users.setdefault(user, len(users) + 1), items.setdefault(item, len(items) + 1)
         _pack(self._lines, self._waiting * _LINE_BYTES, user_number, item_number, y)
         self._waiting += 1
@@ -127,11 +88,14 @@ class _Recommender(base.Estimator):
         """Each event's prediction, made before it was learned: the same as `predict_one`, then `learn_one`."""
         ratings = inputs.numbers(y, "y")
         count, untaught = len(ratings), not self._users
-        (user_ids, user_places), (item_ids, item_places) = _ids(users, "users", count), _ids(items, "items", count)
+        (user_ids, user_places), (item_ids, item_places) = (
+            read_ids(users, "users", count),
+            read_ids(items, "items", count),
+        )
         self._catch_up()
         lines = np.empty((count, 3))
-        lines[:, USER] = _numbered(self._users, user_ids)[user_places]
-        lines[:, ITEM] = _numbered(self._items, item_ids)[item_places]
+        lines[:, USER] = numbered(self._users, user_ids)[user_places]
+        lines[:, ITEM] = numbered(self._items, item_ids)[item_places]
         lines[:, RATING] = ratings
         self._run(lines, count)
         if untaught:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
-from learners.market.samples import TRUSTED, Samples
+from learners.market.samples import DAY_US, TRUSTED, Samples
 from learners.prefetch import AHEAD, fetch
 from state.arrays import ArrayType, Floats, Floats2, Ints2
 from state.table import Table
@@ -42,7 +42,6 @@ _SMOOTHED = ("trend", "sign_trend", "price_to_average", "bollinger", "order_flow
 _TREND, _SIGN_TREND, _PRICE_TO_AVERAGE, _BOLLINGER, _ORDER_FLOW, _TRADE_FLOW, _ACTIVITY = range(len(_SMOOTHED))
 FAMILIES = (*_SINGLE, *_LAGGED, *_SMOOTHED)
 
-_DAY_US = 86_400_000_000
 _SCALE_MEMORY = 100
 _LARGEST_NORMALIZED = 10.0
 
@@ -156,10 +155,10 @@ def _read_trade(key: Any, bought: float) -> float:
 
 @helper
 def _read_calendar(ts_us: int, signals: Floats) -> None:
-    angle = 2 * math.pi * (ts_us % _DAY_US) / _DAY_US
+    angle = 2 * math.pi * (ts_us % DAY_US) / DAY_US
     signals[_DAY_SINE], signals[_DAY_COSINE] = math.sin(angle), math.cos(angle)
     for day in range(7):
-        signals[_MONDAY + day] = day == (ts_us // _DAY_US + 3) % 7  # The epoch was a Thursday.
+        signals[_MONDAY + day] = day == (ts_us // DAY_US + 3) % 7  # The epoch was a Thursday.
 
 
 @helper

@@ -13,6 +13,7 @@ from learners.recommend.ranking.layout import (
     COUNTS,
     FACTORS,
     FOLLOWS,
+    LAG_DECAY,
     LATELY,
     LINKS,
     NEAR_HISTORY,
@@ -38,7 +39,6 @@ SOURCES = 12
 PER_FOLLOW = 5
 _OPEN_SOURCES = 3
 _PER_SPEED = 24
-_LAG_DECAY = 0.7
 _SHRINK = 3.0
 
 
@@ -140,7 +140,7 @@ def offer_neighbours(items: Items, roster: Roster, slate: Slate, recents: int, a
             signals[AGREEMENT, slot] += 1
             if decay * (after + before) > slate.support[slot]:
                 slate.because[slot], slate.support[slot] = source, decay * (after + before)
-        decay *= _LAG_DECAY
+        decay *= LAG_DECAY
 
 
 @helper

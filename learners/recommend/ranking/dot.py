@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from learners.jit import helper
-from learners.recommend.ranking.layout import Singles
+from learners.recommend.singles import Singles
 
 _LANES = 4
 

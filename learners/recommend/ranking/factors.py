@@ -12,13 +12,13 @@ from learners.jit import helper
 from learners.prefetch import fetch
 from learners.recommend.catalog import Roster, place_of, row_of
 from learners.recommend.ranking.dot import dot
-from learners.recommend.ranking.layout import Items, Scopes, Singles, Slate, Users, draw, is_marked
+from learners.recommend.ranking.layout import LAG_DECAY, Items, Scopes, Slate, Users, draw, is_marked
+from learners.recommend.singles import Singles
 
 SAMPLE = 2048
 NEGATIVES = 20
 OWN, OF_RECENT, OF_LAST, WHOLE, PULL = range(5)
 TASTES = 5
-_LAG_DECAY = 0.7
 _ITEM_RATE = 1.0
 _USER_RATE = 0.5
 _SHRINK = 0.003
@@ -49,7 +49,7 @@ def find_tastes(users: Users, items: Items, slate: Slate, user: int, recents: in
     for lag in range(recents):
         share = decay * slate.recent_weight[lag]
         total += share
-        decay *= _LAG_DECAY
+        decay *= LAG_DECAY
         _mix(slate.tastes[OF_RECENT], 1 - share / total, items.factors[slate.recent[lag]], share / total)
 
 

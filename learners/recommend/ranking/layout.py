@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 
 from learners.jit import helper
 from learners.recommend.catalog import Roster
+from learners.recommend.singles import Singles, Singles2, Singles3
 from state.arrays import ArrayType, Bools, Floats, Floats2, Floats3, Floats4, Ints, Ints2, Ints3
 
-Singles = Annotated[NDArray[np.float32], ArrayType(np.float32, 1)]
-Singles2 = Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
-Singles3 = Annotated[NDArray[np.float32], ArrayType(np.float32, 3)]
 VISIT = np.dtype([("handle", np.int64), ("weight", np.float32)])
 Visits = Annotated[NDArray[np.void], ArrayType(VISIT, 1)]
 
@@ -21,6 +19,8 @@ TOP = 10
 """The length of the lists that touches are scored against."""
 RECENT = 24
 """How many of a user's latest positive items describe what they want now."""
+LAG_DECAY = 0.7
+"""Each of those counts this much of the one that came after it."""
 
 # The counts kept for each pair of neighbours.
 NEXT, AFTER, BEFORE, LATELY = range(4)

@@ -9,11 +9,10 @@ import numpy as np
 
 from learners.jit import helper
 from learners.recommend.catalog import Roster, row_of
-from learners.recommend.ranking.layout import AFTER, BEFORE, COUNTS, LATELY, NEXT, Items, Slate
+from learners.recommend.ranking.layout import AFTER, BEFORE, COUNTS, LAG_DECAY, LATELY, NEXT, Items, Slate
 
 WINDOW = 8
 """A touch is paired with this many of the user's latest items."""
-LAG_DECAY = 0.7
 MEMORY = np.array([2000.0, 2000.0, 2000.0, 60.0])
 """For each count, the weight of later pairs that shrinks it by a factor of e."""
 _LEAST_TO_DISPLACE = 0.02

@@ -1,17 +1,12 @@
 """The factorization by itself, on plain matrices: what the Python estimator runs."""
 
 import math
-from typing import Annotated
-
-import numpy as np
-from numpy.typing import NDArray
 
 from learners.jit import kernel
 from learners.recommend.ratings.factors import learn_factors, predict_factors
 from learners.recommend.ratings.scale import Scales, as_rating, learn_scale
-from state.arrays import ArrayType, Floats2
-
-Singles2 = Annotated[NDArray[np.float32], ArrayType(np.float32, 2)]
+from learners.recommend.singles import Singles2
+from state.arrays import Floats2
 
 USER, ITEM, RATING = range(3)
 

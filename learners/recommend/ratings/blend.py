@@ -3,7 +3,7 @@
 import math
 
 from learners.jit import helper
-from learners.recommend.ratings.factors import Singles
+from learners.recommend.singles import Singles
 from state.arrays import Floats, Floats2
 
 INPUTS = ("biases", "factorization", "neighbours", "last_error", "recent_errors", "fame", "activity", "offset")

@@ -9,15 +9,12 @@ the first two slots. All zeros is a profile that has learned nothing. Variances 
 """
 
 import math
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from learners.jit import helper
-from state.arrays import ArrayType
-
-Singles = Annotated[NDArray[np.float32], ArrayType(np.float32, 1)]
+from learners.recommend.singles import Singles
 
 BIAS, _BIAS_VARIANCE = 0, 1
 _CONFORMITY, _CONFORMITY_VARIANCE, _TASTE_FOR_FAME, _TASTE_VARIANCE = 2, 3, 4, 5  # A user's.

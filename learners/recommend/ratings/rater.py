@@ -12,7 +12,6 @@ from learners.recommend.ratings.blend import ERRORS, WIDTH, fill_inputs, learn_b
 from learners.recommend.ratings.factors import (
     BIAS,
     BIASES_WIDTH,
-    Singles,
     learn_biases,
     learn_factors,
     predict_biases,
@@ -32,6 +31,7 @@ from learners.recommend.ratings.neighbours import (
     remember,
 )
 from learners.recommend.ratings.scale import Scales, as_rating, learn_scale
+from learners.recommend.singles import Singles
 from learners.recommend.tally import tally
 from state.arrays import Bools, Floats, Floats2, Floats3, Ints
 from state.columns import Lists

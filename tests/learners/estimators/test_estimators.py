@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from river import checks
 
-from learners.estimators import Autocorrelation, Covariance, Mean, Regressor, Sum, Variance, driver, regressor
+from learners.estimators import (
+    Autocorrelation,
+    Classifier,
+    Covariance,
+    Mean,
+    Regressor,
+    Sum,
+    Variance,
+    driver,
+    regressor,
+)
 from learners.models import MODELS
 
 CHOICES = [*(name for name in MODELS if name != "river"), [{"kind": "ridge", "half_life": 20}, "ridge", "zero"]]
@@ -141,3 +151,17 @@ def test_the_examples_run():
     for result in doctest.testfile(str(manual), module_relative=False), doctest.testmod(regressor):
         assert result.attempted
         assert not result.failed
+
+
+def test_probabilities_of_arrays_equal_those_of_single_events():
+    model = Classifier("ridge")
+    model.predict_learn(X, np.where(Y > 5, "high", "low"))
+    singly = [model.predict_proba_one(dict(enumerate(x))) for x in X[:20]]
+    expected = [[chances[label] for label in model.classes] for chances in singly]
+    np.testing.assert_allclose(model.predict_proba(X[:20]), expected)
+
+
+def test_blend_weights_follow_the_order_of_the_models():
+    model = Regressor(["zero", "ridge"])
+    model.predict_learn(X, Y)
+    np.testing.assert_allclose(model.blend_weights(), [0, 1], atol=0.05)

@@ -3,7 +3,7 @@ import pytest
 
 from learners.jit import kernel
 from learners.recommend.ranking.dot import dot
-from learners.recommend.ranking.layout import Singles
+from learners.recommend.singles import Singles
 
 
 @kernel
