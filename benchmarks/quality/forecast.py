@@ -1,4 +1,4 @@
-"""Scores the `forecast` pipeline with default settings: `python benchmarks/quality/forecast.py FOLDER`.
+"""Scores the `forecast` pipeline with default settings: `python -m benchmarks.quality.forecast FOLDER`.
 
 FOLDER holds the files that benchmarks/convert.py writes. Outcomes are computed here from the input's own prices,
 so a tick that the pipeline holds as suspect is scored like any other.

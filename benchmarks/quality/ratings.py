@@ -71,11 +71,11 @@ def report(name, users, items, ratings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("movielens", type=Path)
-    parser.add_argument("movietweetings", type=Path)
+    parser.add_argument("data_folder", type=Path)
     paths = parser.parse_args()
     for name, log in (
         ("MovieLens 100K", movielens(paths.movielens)),
-        ("MovieTweetings", movietweetings(paths.movietweetings)),
+        ("MovieTweetings", movietweetings(paths.data_folder)),
     ):
         report(name, log.user, log.item, log.rating)
 
