@@ -8,6 +8,7 @@ from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 from kafka import KafkaProducer
 
 from state.errors import UsageError
@@ -234,6 +235,16 @@ def test_offsets_that_confluent_never_answers_fail_the_commit(monkeypatch):
         commit(producer, [], {Address("ticks", 0): Position(1, "")}, b"")
     released.set()
     library.commit_transaction.assert_not_called()
+
+
+def test_a_fatal_error_that_confluents_logger_garbles_is_still_a_broker_error(monkeypatch):
+    garbled = SystemError("returned a result with an exception set")
+    garbled.__cause__ = KafkaException(KafkaError(KafkaError._FENCED))
+    monkeypatch.setattr(
+        confluent_producer.confluent_kafka, "Producer", lambda _: Mock(**{"flush.side_effect": garbled})
+    )
+    with pytest.raises(BrokerError, match="_FENCED"):
+        confluent_producer.Producer(KafkaConfig(), "id").confirm()
 
 
 def test_a_missing_library_names_its_extra(monkeypatch):

@@ -55,3 +55,7 @@ def translated() -> Iterator[None]:
         yield
     except (KafkaException, BufferError) as error:
         raise broker_error(error.args[0]) from None
+    except SystemError as error:
+        # With a fatal error already raised, the library goes on to call its logger, and Python objects to that.
+        cause = error.__cause__
+        raise broker_error(cause.args[0] if isinstance(cause, KafkaException) else error) from None
