@@ -42,7 +42,16 @@ def connection_options(config: KafkaConfig) -> dict[str, Any]:
 
 def _net_client(**options: Any) -> Any:
     net = NetworkSelector(**options)
-    return KafkaNetClient(net, _ExplainingManager(net, **options))
+    return _PatientClient(net, _ExplainingManager(net, **options))
+
+
+class _PatientClient(KafkaNetClient):  # type: ignore[misc]
+    def await_ready(self, *args: Any, **kwargs: Any) -> bool:
+        """Told False, a producer tries a transaction's request again. On the library's exception, it loses it."""
+        try:
+            return bool(super().await_ready(*args, **kwargs))
+        except errors.KafkaConnectionError:
+            return False
 
 
 class _ExplainingManager(KafkaConnectionManager):  # type: ignore[misc]

@@ -130,7 +130,6 @@ class Faults:
         # A worker that finds no broker at its start exits, as it should.
         for worker in self.workers:
             self._started(worker)
-        wait_for(lambda: len(self._busy()) >= min(len(self.workers), self._partitions), "the group to settle")
         self._servers.kafka.kill()
         self._servers.kafka.start()
 
