@@ -12,9 +12,10 @@ class Session:
         self.consumer = client.member(group, topic)
         self._producer: Producer | None = None
         self._membership: object = None
-        self._just_committed = False
+        self._just_committed = self._owes_commit = False
 
     def poll(self, timeout_s: float) -> Polled:
+        assert not self._owes_commit, "`expect` could commit the outputs that were sent ahead, without their offsets"
         if self._producer:
             self._producer.expect(more=self._just_committed)
         self._just_committed = False
@@ -33,12 +34,13 @@ class Session:
         """Part of a `commit` that must follow before the next poll."""
         assert self._producer is not None
         send(self._producer, messages)
+        self._owes_commit = True
 
     def commit(self, messages: Iterable[Messages], offsets: Mapping[Address, Position]) -> None:
         assert self._producer is not None
         assert self._membership is not None
         commit(self._producer, messages, offsets, self._membership)
-        self._just_committed = True
+        self._just_committed, self._owes_commit = True, False
 
     def close(self) -> None:
         self._close_producer()

@@ -38,7 +38,8 @@ class Surveyor:
     def _look(self, topic: str) -> Survey:
         client = self._client
         try:
-            return Survey(client.describe(topic), client.bounds(topic), client.bounds(self._control_topic))
+            bounds = client.bounds(topic)  # First, so that if the topic proves unchanged, these are its bounds.
+            return Survey(client.describe(topic), bounds, client.bounds(self._control_topic))
         except BrokerError:
             client.close()
             raise

@@ -1,30 +1,30 @@
 """One pipeline's loop in one process: poll, restore what is new, process, commit, checkpoint."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import filterfalse
 
 from state.checkpoint import Changes
-from state.errors import StoreUnavailableError
 from stream.config import Config, PipelineConfig
 from stream.kafka.client import Address, BrokerError
-from stream.records import LATEST, Outputs, Records
+from stream.records import Outputs, Records
 from stream.sequencer.envelope import unpack
 from stream.service import restore, route
 from stream.service.checkpoints import Checkpointer
 from stream.service.commit import as_messages, as_position
 from stream.service.control import ControlLog, Route
-from stream.service.directory import FLUSH_EVERY_S, HOMES, Publisher, overlay
+from stream.service.directory import FLUSH_EVERY_S, Publisher, overlay
 from stream.service.group import Session
+from stream.service.homes import Homes
 from stream.service.latency import Latency
-from stream.service.loop import POLL_S, SURVEY_S, GroupLoop, Surroundings
+from stream.service.loop import POLL_S, GroupLoop, Surroundings
 from stream.service.pacing import PacedWrites
 from stream.service.partition import Partition, Progress, Work
+from stream.service.preparation import Preparation
 from stream.service.restorer import Restorer
 from stream.service.saving import BUSY_POLL_S, Saver
-from stream.service.snapshots import Snapshotter, create_snapshot_topic, write_snapshot
+from stream.service.snapshots import Snapshotter, write_snapshot
 from stream.service.stops import PartitionStoppedError
 from stream.service.survey import Survey, Surveyor
 
@@ -41,21 +41,23 @@ class Worker(GroupLoop):
         self.route: Route | None = None
         """Set once the route's topics exist."""
         self._control = ControlLog(around.client, pipeline)
+        self._preparation = Preparation(around.client, pipeline, self._control)
         self._restorer = Restorer(pipeline, around, self._control)
         self._publisher = Publisher(around.directory, around.background())
         self._checkpoint_jobs, self._snapshot_jobs = PacedWrites(around.background()), PacedWrites(around.background())
         self._saver = Saver(config.redis, around.clock, self._still_owns)
         self._surveyor = Surveyor(around, pipeline.own_topic("control"))
-        self._first_ends: dict[str, list[int]] = {}
+        self._homes = Homes(around.directory, around.clock)
         self._topic = ""
         self.latency = Latency()
         self._settled = False
         self._snapshot_every_s = config.kafka.snapshot_every_s
-        self._claims_resume_at = 0.0
 
     @property
     def ready(self) -> bool:
         """Waiting for input counts: the producers may be waiting for us."""
+        if self.route is None:
+            return self._preparation.lacks_input
         return self._settled and all(partition.live for partition in self.partitions.values())
 
     def ready_to_leave(self) -> bool:
@@ -82,36 +84,16 @@ class Worker(GroupLoop):
 
     def _join(self) -> Session | None:
         client, pipeline = self._around.client, self.pipeline
-        ends = {topic: [end for _, end in client.bounds(topic)] for topic in pipeline.source_topics}
-        self._settled = self.route is None and not all(map(any, ends.values()))
-        # What arrives while we wait for a topic, or for its first records, is no backlog.
-        self._first_ends = ends | self._first_ends
-        if absent := [topic for topic, found in ends.items() if not found]:
-            log.warning("%s: waiting for the topic %r to be created", self.name, absent[0])
+        if (agreed := self._preparation.attempt()) is None:
             return None
-        partitions = len(ends[pipeline.topic])
-        route.create_output_topics(client, pipeline, partitions)
-        self._control.create()
-        self._control.refresh()
-        if self._control.route is None:
-            if (sequenced := route.needs_sequencer(client, pipeline, partitions)) is None:
-                log.info("%s: waiting for the first records of %r", self.name, pipeline.topic)
-                return None
-            backlog = {topic: self._first_ends[topic] or [0] * len(found) for topic, found in ends.items()}
-            self._control.append(Route(sequenced, backlog))
-        if self._control.route is None:
-            return None
-        if self._control.route.sequenced:
-            route.create_sequenced_topic(client, pipeline, partitions)
-        self._topic = route.task_topic(pipeline, self._control.route.sequenced)
-        create_snapshot_topic(client, pipeline, len(client.bounds(self._topic)))
+        self._topic = route.task_topic(pipeline, agreed.sequenced)
         if (retention_ms := int(client.settings(self._topic).get("retention.ms", -1))) > 0:
             self._snapshot_every_s = min(self.config.kafka.snapshot_every_s, retention_ms / 4000)
-        self.route = self._control.route
+        self.route = agreed
         return Session(client, pipeline.group, self._topic)
 
     def _forget(self) -> None:
-        self._settled = False
+        self._settled = self._preparation.lacks_input = False
         self._surveyor.forget()
         for partition in self.partitions.values():
             partition.doubt()
@@ -171,7 +153,8 @@ class Worker(GroupLoop):
                     if partition.live:
                         if skip_markers:  # Or retention could pass an offset at which nothing was missed.
                             progress.task.skip_to(position())
-                        self._check_homes(partition, work)
+                        if not self.route.sequenced and progress.committed.partitions != 1:
+                            self._homes.check(partition, work.lookups)
                         progress.unpublished = work.lookups
                         done.append((partition, progress, work))
                         unsent += work.outputs
@@ -190,6 +173,9 @@ class Worker(GroupLoop):
                 messages.append(self._control.messages(erased))
             session.commit(messages, offsets)
             self.commits += 1
+        self._note_committed(done, arrived)
+
+    def _note_committed(self, done: Sequence[tuple[Partition, Progress, Work]], arrived: Mapping[int, Records]) -> None:
         for partition, progress, work in done:
             progress.committed, progress.unpublished = progress.task.stamp, {}
             overlay(self._publisher.pending, work.lookups)
@@ -199,30 +185,6 @@ class Worker(GroupLoop):
                     self.latency.observe(self._around.wall_clock() - records.times_ms[0] / 1000)
             for outputs in work.outputs:
                 partition.counts.add(outputs)
-
-    def _check_homes(self, partition: Partition, work: Work) -> None:
-        """Before a key's first output from this partition, make sure that no other partition has a model of it."""
-        assert self.route is not None
-        assert partition.progress is not None
-        if self.route.sequenced or partition.progress.committed.partitions == 1 or LATEST not in work.lookups:
-            return
-        latest = work.lookups[LATEST]
-        if gone := [key for key, output in latest.items() if output is None and key in partition.homed]:
-            partition.homed.difference_update(gone)
-            work.lookups[HOMES] = dict.fromkeys(gone)
-        new = [key for key in filterfalse(partition.homed.__contains__, latest) if latest[key] is not None]
-        if not new or self._around.clock() < self._claims_resume_at:
-            return
-        try:
-            taken = self._around.directory.claim(sorted(new), partition.address.partition)
-        except StoreUnavailableError:
-            self._claims_resume_at = self._around.clock() + 2 * SURVEY_S
-            return
-        if taken:
-            raise PartitionStoppedError(
-                "key_split", f"{taken[0]!r} arrives here, but partition {taken[1]} has its model"
-            )
-        partition.homed.update(new)
 
     def _tend(self, session: Session, partition: Partition, now: float) -> None:
         if partition.progress is None and not partition.stopped and now >= partition.retry_at:
@@ -262,9 +224,6 @@ class Worker(GroupLoop):
         try:
             yield
         except PartitionStoppedError as error:
-            self._stop(session, partition, error)
-
-    def _stop(self, session: Session, partition: Partition, error: PartitionStoppedError) -> None:
-        log.error("%s", error.report(f"{self.name} partition {partition.address.partition}"))
-        partition.stopped, partition.progress, partition.warm = error, None, None
-        session.consumer.pause(partition.address)
+            log.error("%s", error.report(f"{self.name} partition {partition.address.partition}"))
+            partition.stopped, partition.progress, partition.warm = error, None, None
+            session.consumer.pause(partition.address)

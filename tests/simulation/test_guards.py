@@ -12,6 +12,7 @@ from stream.sequencer.stage import Sequencer
 from stream.service import commit, restore, snapshots
 from stream.service.checkpoints import Checkpointer
 from stream.service.group import Session
+from stream.service.homes import Homes
 from stream.service.loop import GroupLoop
 from stream.service.partition import Progress
 from stream.service.restorer import Restorer
@@ -139,7 +140,7 @@ GUARDS = {
         zombies.test_a_zombie_does_not_take_the_checkpoint_back,
     ),
     "one home for a key": (
-        Worker._check_homes,
+        Homes.check,
         "if taken:",
         "if False:",
         sequencing.test_a_symbol_that_later_reaches_a_second_partition_stops_it,
