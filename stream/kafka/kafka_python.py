@@ -117,7 +117,13 @@ class _Reader:
 
     @translated()
     def committed(self, address: Address) -> Position | None:
-        found = self._consumer.committed(TopicPartition(*address), metadata=True, timeout_ms=CALL_TIMEOUT_MS)
+        try:
+            found = self._consumer.committed(TopicPartition(*address), metadata=True, timeout_ms=CALL_TIMEOUT_MS)
+        except errors.KafkaTimeoutError:
+            raise BrokerError(
+                f"Kafka: no settled offset for {address.topic!r} in {CALL_TIMEOUT_MS // 1000} s. If this repeats "
+                "while the brokers are up, see 'A hanging transaction' in docs/recovery.md"
+            ) from None
         # confluent-kafka commits a note with the zero that ends it in C.
         return None if found is None else Position(found.offset, (found.metadata or "").removesuffix("\0"))
 

@@ -130,7 +130,9 @@ class Faults:
         # A worker that finds no broker at its start exits, as it should.
         for worker in self.workers:
             self._started(worker)
-        self._servers.kafka.kill()
+        # Killed while it writes a transaction's markers, Kafka 4.4.0 may never write them: see docs/recovery.md.
+        with self._servers.kafka_proxy.no_transaction_ending():
+            self._servers.kafka.kill()
         self._servers.kafka.start()
 
     def drop_commit_reply(self):

@@ -2,11 +2,13 @@
 
 import socket
 import threading
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 
 from deploy.stack import HOST, free_port
 
-END_TRANSACTION, COMMIT_OFFSETS = 26, 28  # Kafka's API keys.
+TAKE_TRANSACTIONAL_ID, END_TRANSACTION, COMMIT_OFFSETS = 22, 26, 28  # Kafka's API keys.
+_MARKERS_WRITTEN_S = 0.3
 
 
 def _cut(*connections):
@@ -68,6 +70,18 @@ class KafkaProxy(Proxy):
         super().__init__(target_port)
         self.commits = self.dropped = 0
         self.drop_next = self._has_offsets = False
+        self._may_end = threading.Event()
+        self._may_end.set()
+
+    @contextmanager
+    def no_transaction_ending(self):
+        """Holds back the requests that commit or abort, and lets the broker finish those that it has."""
+        self._may_end.clear()
+        try:
+            time.sleep(_MARKERS_WRITTEN_S)
+            yield
+        finally:
+            self._may_end.set()
 
     def broker_settings(self):
         return {
@@ -79,6 +93,8 @@ class KafkaProxy(Proxy):
     def requests(self, source, doomed):
         for frame in _frames(source):
             api, correlation = int.from_bytes(frame[4:6]), frame[8:12]
+            if api in (TAKE_TRANSACTIONAL_ID, END_TRANSACTION):
+                self._may_end.wait()
             if api == COMMIT_OFFSETS:
                 self._has_offsets = True
             elif api == END_TRANSACTION and self._has_offsets:

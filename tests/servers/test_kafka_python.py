@@ -85,6 +85,21 @@ def test_a_transaction_step_with_no_answer_times_out(step):
     waiting.assert_called_once_with(kafka_python.CALL_TIMEOUT_MS)
 
 
+def test_an_offset_that_never_settles_points_to_the_way_out():
+    member, consumer, _ = fake_member()
+    consumer.committed.side_effect = errors.KafkaTimeoutError
+    with pytest.raises(BrokerError, match="hanging transaction"):
+        member.committed(Address("ticks", 0))
+
+
+def test_outputs_sent_ahead_are_never_left_to_the_next_poll():
+    session = Session(Mock(**{"member.return_value.poll.return_value": Polled((), 1, [0])}), "group", "ticks")
+    session.poll(0)
+    session.send_ahead([Messages("a", [None], [b""])])
+    with pytest.raises(AssertionError, match="without their offsets"):
+        session.poll(0)
+
+
 def test_a_loop_that_hangs_ends_its_worker(monkeypatch):
     stop = threading.Event()
     hung = SimpleNamespace(name="hung", step=lambda: stop.wait(5) or stop.set(), close=Mock())
