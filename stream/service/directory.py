@@ -74,6 +74,9 @@ class Publisher:
         self._writing: Future[None] | None = None
         self._next_at = 0.0
 
+    def owes(self, name: str, key: str) -> bool:
+        return key in self.pending.get(name, ()) or (self._writing is not None and key in self._sent.get(name, ()))
+
     def flush(self, now: float, wait: bool = False) -> None:
         if self._writing and (wait or self._writing.done()):
             writing, self._writing = self._writing, None

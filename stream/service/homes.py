@@ -5,7 +5,7 @@ from itertools import filterfalse
 
 from state.errors import StoreUnavailableError
 from stream.records import LATEST, Lookups
-from stream.service.directory import HOMES, Directory
+from stream.service.directory import HOMES, Directory, Publisher
 from stream.service.partition import Partition
 from stream.service.stops import PartitionStoppedError
 
@@ -13,8 +13,8 @@ _RETRY_S = 10.0
 
 
 class Homes:
-    def __init__(self, directory: Directory, clock: Callable[[], float]) -> None:
-        self._directory, self._clock = directory, clock
+    def __init__(self, directory: Directory, publisher: Publisher, clock: Callable[[], float]) -> None:
+        self._directory, self._publisher, self._clock = directory, publisher, clock
         self._retry_at = 0.0
 
     def check(self, partition: Partition, lookups: Lookups) -> None:
@@ -34,4 +34,5 @@ class Homes:
         if taken:
             key, home = taken
             raise PartitionStoppedError("key_split", f"{key!r} arrives here, but partition {home} has its model")
-        partition.homed.update(new)
+        # A release that is still on its way will undo the claim, so the key's next output claims again.
+        partition.homed.update(key for key in new if not self._publisher.owes(HOMES, key))

@@ -47,7 +47,7 @@ class Worker(GroupLoop):
         self._checkpoint_jobs, self._snapshot_jobs = PacedWrites(around.background()), PacedWrites(around.background())
         self._saver = Saver(config.redis, around.clock, self._still_owns)
         self._surveyor = Surveyor(around, pipeline.own_topic("control"))
-        self._homes = Homes(around.directory, around.clock)
+        self._homes = Homes(around.directory, self._publisher, around.clock)
         self._topic = ""
         self.latency = Latency()
         self._settled = False
