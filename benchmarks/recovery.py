@@ -169,7 +169,7 @@ def measure(deployment: Deployment, symbols: int, ticks: int, rate: int) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.recovery", description=__doc__)
-    parser.add_argument("--symbols", type=int, default=17_500, help="the default makes about 500 MB of state")
+    parser.add_argument("--symbols", type=int, default=21_000, help="the default makes about 500 MB of state")
     parser.add_argument("--ticks", type=int, default=20, help="of history for each symbol")
     parser.add_argument("--rate", type=int, default=1000, help="events a second")
     options = parser.parse_args()
