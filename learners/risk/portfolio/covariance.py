@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learners.jit import helper, kernel
+from learners.models.head import dot
 from learners.risk.portfolio.settings import PortfolioSettings
 from state.arrays import AnyArray, ArrayType, Bools, Floats, Floats2, Ints
 from state.table import Table
@@ -164,14 +165,6 @@ def _scale(
             with_itself += common
             count += 1
     return (dot(summed, summed) - with_itself) / (count * (count - 1)) if count > 1 else math.nan
-
-
-@helper
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for place in range(len(left)):
-        total += left[place] * right[place]
-    return total
 
 
 @helper

@@ -9,7 +9,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from learners.jit import kernel
-from learners.risk.portfolio.covariance import Correlations, FactorCovariance, add_scaled, dot, factor_strengths
+from learners.models.head import dot
+from learners.risk.portfolio.covariance import Correlations, FactorCovariance, add_scaled, factor_strengths
 from learners.risk.portfolio.distribution import ReturnDistribution
 from learners.risk.portfolio.sectors import UNKNOWN, group_count, place_newcomers, regroup
 from learners.risk.portfolio.settings import PortfolioSettings

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from learners.jit import helper, kernel
-from learners.risk.portfolio.covariance import FactorCovariance, add_scaled, dot
+from learners.models.head import dot
+from learners.risk.portfolio.covariance import FactorCovariance, add_scaled
 from state.arrays import Bools, Floats, Floats2, Ints
 
 _BULK_ROUNDS = 20
